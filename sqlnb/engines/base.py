@@ -1,0 +1,197 @@
+"""What sqlnb needs from a database: run SQL, read the catalog, and change tables safely."""
+
+from __future__ import annotations
+
+import re
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from sqlglot import exp
+
+from sqlnb.engines.syntax import Syntax
+from sqlnb.errors import Error
+from sqlnb.spec import Family
+from sqlnb.trees import Expr, Query, quoted, sql
+
+Row = tuple[Any, ...]
+Kind = Literal["TABLE", "VIEW"]
+
+_NAME_PART = re.compile(r'"((?:[^"]|"")+)"(?:\.|\Z)|`((?:[^`]|``)+)`(?:\.|\Z)|([^.]+)(?:\.|\Z)')
+
+
+@dataclass(frozen=True)
+class Name:
+    """The name of a table or view, perhaps with its schema and catalog."""
+
+    parts: tuple[str, ...]
+
+    @classmethod
+    def scratch(cls) -> Name:
+        return cls((f"nb_scratch_{secrets.token_hex(6)}",))
+
+    @property
+    def table(self) -> exp.Table:
+        return exp.Table(
+            **dict(zip(("this", "db", "catalog"), map(quoted, reversed(self.parts)), strict=False))
+        )
+
+    def __add__(self, suffix: str) -> Name:
+        return Name((*self.parts[:-1], self.parts[-1] + suffix))
+
+    def __str__(self) -> str:
+        """The text that `Engine.resolve` reads back as this name."""
+        return ".".join(
+            quoted(part).sql() if re.search(r'\.|^["`]', part) else part for part in self.parts
+        )
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    family: Family
+    type: str = ""  # as the engine spells it
+
+
+class Engine(ABC):
+    """A connection. Every failure of the database leaves it as a `sqlnb.Error`."""
+
+    syntax: ClassVar[Syntax]
+    transactional: ClassVar[bool] = True
+    reads_files: ClassVar[bool] = False
+    has_macros: ClassVar[bool] = False
+
+    def __init__(self, connection: Any) -> None:
+        self.connection = connection
+
+    # Running SQL
+
+    @abstractmethod
+    def fetch(self, statement: Expr) -> list[Row]:
+        """Run a statement, and return its rows if it has any."""
+
+    def run(self, statement: Expr) -> None:
+        self.fetch(statement)
+
+    @abstractmethod
+    def result(self, query: Query, *, detached: bool = False) -> Any:
+        """A query's rows as the engine's own kind of result.
+
+        A `detached` result stays readable after the scratch tables that it came from are gone.
+        """
+
+    @abstractmethod
+    def preview(self, result: Any) -> tuple[list[str], Iterator[Row]]:
+        """The column names and a stream of the rows of a `result`."""
+
+    @abstractmethod
+    def transaction(self) -> AbstractContextManager[None]:
+        """All or nothing, as far as the engine can; inside the caller's transaction, if any."""
+
+    @contextmanager
+    def exclusive(self, name: Name) -> Iterator[None]:
+        """Keep other writers from committing to `name`, unless transactions see to that."""
+        yield
+
+    # The catalog
+
+    @abstractmethod
+    def columns(self, source: Expr) -> list[Column]:
+        """The columns of a table or subquery."""
+
+    @abstractmethod
+    def kind_of(self, name: Name) -> Kind | None:
+        """What has this name, if anything does."""
+
+    @abstractmethod
+    def names_ending(self, suffix: str) -> list[Name]:
+        """The tables and views that end so, with a schema only where they need one."""
+
+    @abstractmethod
+    def view_text(self, name: Name) -> str:
+        """A view's definition, or nothing if there is no such view."""
+
+    def unquoted(self, part: str) -> str:
+        """What a name means when it is typed without quotes."""
+        return part
+
+    def check_name(self, name: str, *, column: bool = False) -> None:
+        """Refuse the name of a table or column that the engine would reject or cut."""
+        if not name or "\0" in name:
+            raise Error(f"{name!r} cannot be a name. Choose another.")
+
+    def resolve(self, text: str, suffix: str = "") -> Name:
+        """Read a name as in SQL, unless something is called exactly that (plus `suffix`)."""
+        if not isinstance(text, str) or not text.strip():
+            raise Error(f"{text!r} is not a name. Give the name of a table or model as text.")
+        parts = [
+            (double.replace('""', '"') or back.replace("``", "`") or bare, bool(bare))
+            for double, back, bare in _NAME_PART.findall(text)
+        ]
+        as_in_sql = Name(tuple(self.unquoted(part) if bare else part for part, bare in parts))
+        for exact in (Name((text,)), Name(tuple(part for part, _ in parts))):
+            if exact != as_in_sql and 0 < len(exact.parts) <= 3 and self.kind_of(exact + suffix):
+                return exact
+        return as_in_sql if 0 < len(parts) <= 3 else Name((text,))
+
+    # Tables
+
+    def creation(self, name: Name, query: Query, kind: Kind = "TABLE") -> Expr:
+        return exp.Create(this=name.table, kind=kind, expression=query)
+
+    def drop(self, name: Name, kind: Kind = "TABLE") -> None:
+        self.run(exp.Drop(tables=[name.table], kind=kind, exists=True))
+
+    def rename(self, name: Name, to: Name) -> None:
+        """Rename a table within its schema."""
+        action = exp.AlterRename(this=Name(to.parts[-1:]).table)
+        self.run(exp.Alter(this=name.table, kind="TABLE", actions=[action]))
+
+    def replace(self, name: Name, query: Query, kind: Kind = "TABLE") -> None:
+        """Create a table or view, keeping any old one until the new one is whole."""
+        self.run(exp.Create(this=name.table, kind=kind, expression=query, replace=True))
+
+    def write_record(self, name: Name, query: Query) -> None:
+        """Create or replace a one-row relation, in one step that no reader sees half done."""
+        self.replace(name, query)
+
+    @contextmanager
+    def scratch(self, query: Query) -> Iterator[exp.Table]:
+        """A query's rows in a temporary table that lasts as long as the block."""
+        name = Name.scratch()
+        temporary = exp.Properties(expressions=[exp.TemporaryProperty()])
+        self.run(exp.Create(this=name.table, kind="TABLE", expression=query, properties=temporary))
+        try:
+            yield name.table
+        finally:
+            # In a failed transaction nothing can be dropped, and the rollback removes it.
+            with suppress(Error):
+                self.drop(name)
+
+    @abstractmethod
+    def uploaded(self, columns: Mapping[str, Sequence[Any]]) -> AbstractContextManager[exp.Table]:
+        """Aggregates from Python as a temporary table: numpy arrays, or lists of text or None."""
+
+    def frame(self, data: object) -> AbstractContextManager[exp.Table]:
+        """A data frame of the engine's own as a temporary table."""
+        raise Error(
+            f"{self.syntax.title} cannot read a {type(data).__name__}. "
+            "Give the name of a table or view, or a SELECT statement."
+        )
+
+    def row_id(self, columns: Sequence[Column]) -> list[Expr]:
+        """The system columns that identify a row of a table, for updating it."""
+        return []
+
+    # SQL that is run but never exported
+
+    def row_hash(self, values: Sequence[Expr]) -> Expr:
+        """A non-negative BIGINT that depends on the values alone."""
+        raise NotImplementedError
+
+    def ordered_list(self, item: Expr, position: Expr) -> Expr:
+        """The aggregate that collects items in order of position."""
+        return sql("array_agg(:item ORDER BY :position)", item=item, position=position)

@@ -1,0 +1,258 @@
+"""DuckDB, the embedded default."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import duckdb
+import numpy as np
+from sqlglot import exp
+
+from sqlnb.engines.base import Column, Engine, Kind, Name, Row
+from sqlnb.engines.syntax import Syntax
+from sqlnb.errors import Error
+from sqlnb.spec import Family
+from sqlnb.trees import (
+    Expr,
+    Part,
+    Query,
+    Relation,
+    array,
+    call,
+    cast,
+    col,
+    literal,
+    named,
+    select,
+    sql,
+)
+
+TYPE_PATTERNS = {
+    Family.LIST: r".*\[\d*\]",
+    Family.TEXT: r"VARCHAR.*|ENUM.*|UUID",
+    Family.BOOLEAN: "BOOLEAN",
+    Family.INTEGER: "U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)",
+    Family.DECIMAL: "DECIMAL.*",
+    Family.FLOAT: "FLOAT|DOUBLE",
+    Family.DATE: "DATE",
+    Family.TIMESTAMP: "TIMESTAMP(_S|_MS|_NS)?",
+    Family.INSTANT: "TIMESTAMP WITH TIME ZONE",
+}
+
+_REMEDIES = {
+    "read-only": "Open the database for writing.",
+    "onflict": "Another writer changed it first. Try again.",
+    "Schema with name": 'Create the schema, or put a name that holds a dot in "double quotes".',
+    "transaction is aborted": "Roll back the connection's transaction first.",
+}
+
+
+class DuckDBSyntax(Syntax):
+    dialect = "duckdb"
+    title = "DuckDB"
+    most_scans = 400
+    materializes = True
+
+    def in_utc(self, instant: Expr) -> Expr:
+        return call("MAKE_TIMESTAMP", call("EPOCH_US", instant))
+
+    def weekday(self, time: Expr) -> Expr:
+        return call("ISODOW", time)
+
+    def composed(self, text: Expr) -> Expr:
+        return call("NFC_NORMALIZE", text)
+
+    def lower(self, text: Expr) -> Expr:
+        return sql("lower(:text)", text=text)
+
+    def is_ascii(self, text: Expr) -> Expr:
+        return sql(":bytes = length(:text)", bytes=call("STRLEN", text), text=text)
+
+    def replace_all(self, text: Expr, pattern: str, replacement: str) -> Expr:
+        return call("REGEXP_REPLACE", text, pattern, replacement, "g")
+
+    def split(self, text: Expr) -> Expr:
+        return call("STRING_SPLIT", text, " ")
+
+    def numbers(self, items: Sequence[float]) -> Expr:
+        # One string is far quicker to build and to parse than a node per number.
+        return cast(str([float(item) for item in items]), "array<double>")
+
+    def element(self, items: Expr, position: Expr) -> Expr:
+        return call("LIST_EXTRACT", items, position)
+
+    def position(self, items: Sequence[Part], item: Expr) -> Expr:
+        return call("LIST_POSITION", array(items), item)
+
+    def each(self, items: Expr, change: Callable[[Expr], Expr]) -> Expr:
+        item = exp.to_identifier("item")
+        function = exp.Lambda(this=change(col("item")), expressions=[item], colon=True)
+        return call("LIST_TRANSFORM", items, function)
+
+    def explode(self, kept: Sequence[Expr], source: Relation, items: Expr) -> exp.Select:
+        return select(kept, value=call("UNNEST", items), from_=source)
+
+    def unpivot(
+        self, kept: Sequence[Expr], source: Relation, columns: Mapping[str, Sequence[Part]]
+    ) -> exp.Select:
+        lists = [named(call("UNNEST", array(items)), name) for name, items in columns.items()]
+        return select([*kept, *lists], from_=source)
+
+
+class DuckDB(Engine):
+    syntax = DuckDBSyntax()
+    reads_files = True
+    has_macros = True
+
+    connection: duckdb.DuckDBPyConnection
+
+    @classmethod
+    def connect(cls, address: str, *, read_only: bool) -> duckdb.DuckDBPyConnection:
+        with _translated():
+            connection = duckdb.connect(address, read_only=read_only)
+            # DuckDB would draw its own bar on standard output, among the results.
+            connection.execute("SET enable_progress_bar_print = false")
+        return connection
+
+    def fetch(self, statement: Expr) -> list[Row]:
+        with _translated():
+            return self.connection.execute(self.syntax.render(statement)).fetchall()
+
+    def result(self, query: Query, *, detached: bool = False) -> duckdb.DuckDBPyRelation:
+        text = self.syntax.render(query)
+        if detached:
+            # CALL runs at once, and DuckDB keeps the rows for as long as the relation lives.
+            text = "CALL " + self.syntax.render(call("query", text))
+        with _translated():
+            return self.connection.sql(text)
+
+    def preview(self, result: duckdb.DuckDBPyRelation) -> tuple[list[str], Iterator[Row]]:
+        def rows() -> Iterator[Row]:
+            with _translated():
+                while batch := result.fetchmany(10_000):
+                    yield from batch
+
+        return result.columns, rows()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        identity = select([call("txid_current")])
+        if self.fetch(identity) == self.fetch(identity):
+            yield  # The caller has begun one, and DuckDB has no savepoints.
+            return
+        self.run(exp.Transaction())
+        try:
+            yield
+            self.run(exp.Commit())
+        except BaseException:
+            with suppress(Error):  # A failed commit has already rolled back.
+                self.run(exp.Rollback())
+            raise
+
+    def columns(self, source: Expr) -> list[Column]:
+        described = self.fetch(exp.Describe(this=select(["*"], from_=source)))
+        return [Column(name, _family(type_), type_) for name, type_, *_ in described]
+
+    def kind_of(self, name: Name) -> Kind | None:
+        found = self._find(name)
+        return found[0][0] if found else None
+
+    def view_text(self, name: Name) -> str:
+        return next((text for kind, text in self._find(name) if kind == "VIEW"), "")
+
+    def _find(self, name: Name) -> list[Row]:
+        *outer, table = (sql("lower(:part)", part=part) for part in name.parts)
+        place = [
+            "in_search_path(db, namespace)",
+            "lower(namespace) = :a AND db IN (current_database(), 'temp')"
+            " OR lower(db) = :a AND namespace = 'main'",
+            "lower(db) = :a AND lower(namespace) = :b",
+        ][len(outer)]
+        where = sql(
+            "lower(name) = :table AND :place",
+            table=table,
+            place=sql(place, **dict(zip("ab", outer, strict=False))),
+        )
+        return self.fetch(select(["kind", "text"], from_=sql(_CATALOG), where=where))
+
+    def names_ending(self, suffix: str) -> list[Name]:
+        found = self.fetch(
+            select(
+                ["db", "namespace", "name", "in_search_path(db, namespace)", "current_database()"],
+                from_=sql(_CATALOG),
+                where=call("ENDS_WITH", col("name"), suffix),
+            )
+        )
+        return [
+            Name((name,) if visible else (schema, name) if db == current else (db, schema, name))
+            for db, schema, name, visible, current in found
+        ]
+
+    @contextmanager
+    def uploaded(self, columns: Mapping[str, Sequence[Any]]) -> Iterator[exp.Table]:
+        arrays = {
+            name: items if isinstance(items, np.ndarray) else np.array(items, dtype=object)
+            for name, items in columns.items()
+        }
+        with self.frame(arrays) as table:
+            yield table
+
+    @contextmanager
+    def frame(self, data: object) -> Iterator[exp.Table]:
+        name = Name.scratch()
+        with ExitStack() as cleanup:
+            try:
+                self.connection.register(str(name), data)
+            except duckdb.Error as error:
+                raise Error(
+                    f"DuckDB cannot read this {type(data).__name__}. Give a table name, a SELECT "
+                    "statement, a file, a data frame, or a relation of the same connection."
+                ) from error
+            cleanup.callback(self._unregister, name)
+            table = name.table
+            if hasattr(data, "read_next_batch"):  # An Arrow stream can be read only once.
+                table = cleanup.enter_context(self.scratch(select(["*"], from_=table)))
+            yield table
+
+    def _unregister(self, name: Name) -> None:
+        with suppress(duckdb.Error):
+            self.connection.unregister(str(name))
+
+    def row_id(self, columns: Sequence[Column]) -> list[Expr]:
+        hidden = any(column.name.lower() == "rowid" for column in columns)
+        return [] if hidden else [col("rowid")]
+
+    def row_hash(self, values: Sequence[Expr]) -> Expr:
+        # DuckDB combines the hashes of several values weakly, so the result is mixed again.
+        hashed = call("HASH", call("HASH", *values))
+        return cast(exp.BitwiseRightShift(this=hashed, expression=literal(1)), "bigint")
+
+
+_CATALOG = """(
+    SELECT database_name AS db, schema_name AS namespace, table_name AS name,
+           'TABLE' AS kind, '' AS text FROM duckdb_tables()
+    UNION ALL
+    SELECT database_name, schema_name, view_name, 'VIEW', sql FROM duckdb_views() WHERE NOT internal
+)"""
+
+
+def _family(type_: str) -> Family:
+    matching = (f for f, pattern in TYPE_PATTERNS.items() if re.fullmatch(pattern, type_, re.S))
+    return next(matching, Family.OTHER)
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        cause = re.split(r"\n+LINE \d", str(error))[0].strip()
+        remedy = next((text for sign, text in _REMEDIES.items() if sign in cause), "")
+        raise Error(f"{cause}\n{remedy}".strip()) from error
+    except RuntimeError as error:
+        if "interrupted" not in str(error):
+            raise
+        raise KeyboardInterrupt from None  # which DuckDB caught and wrapped

@@ -1,0 +1,173 @@
+"""The pieces of SQL that differ between dialects and that sqlglot does not translate."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar
+
+from sqlglot import ErrorLevel, exp
+
+from sqlnb.spec import Family, Target
+from sqlnb.trees import (
+    Expr,
+    Part,
+    Relation,
+    array,
+    call,
+    cast,
+    literal,
+    quoted,
+    sql,
+    verbatim,
+)
+
+SPACES = " \t\r\n\u00a0\u3000"
+# Han, hiragana and katakana: scripts written without spaces, where each character is a word.
+UNSPACED = (
+    "\u3005-\u3007\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
+    "\uff66-\uff9d\U00020000-\U000323af"
+)
+
+_PORTABLE_TYPES = {
+    Family.BOOLEAN: "boolean",
+    Family.INTEGER: "bigint",
+    Family.DECIMAL: "decimal(38, 9)",
+    Family.FLOAT: "double",
+    Family.DATE: "date",
+    Family.TIMESTAMP: "timestampntz",
+}
+
+
+class Syntax(ABC):
+    """One dialect. The defaults are the most common spelling; positions count from 1."""
+
+    dialect: ClassVar[str]
+    title: ClassVar[str]
+
+    # Which shape of query is fast.
+    most_scans: ClassVar[int] = 64
+    """Count with a GROUP BY per group of features up to this many; beyond, unpivot once."""
+    most_listed_values: ClassVar[int] = 100
+    """A feature with up to this many values has its weights written into the query."""
+    most_joins: ClassVar[int] = 16
+    """Up to this many larger features get a join each; beyond, they share one."""
+    most_lookups: ClassVar[int] = 5_000
+    """Past this many features times classes, all features are unpivoted and share one join."""
+
+    materializes: ClassVar[bool] = False
+    """Whether a CTE can be MATERIALIZED, so that row numbers given in it are stable."""
+    longest_statement: ClassVar[int | None] = None  # bytes
+
+    # Statements, names and types
+
+    def render(self, tree: Expr, *, pretty: bool = False) -> str:
+        return tree.sql(self.dialect, pretty=pretty, unsupported_level=ErrorLevel.RAISE)
+
+    def identifier(self, name: str) -> exp.Identifier:
+        """A user's name for a column or table."""
+        return quoted(name)
+
+    def as_label(self, target: Target, spelling: Part) -> Expr:
+        """Text cast to the target's own type, or to the nearest one in another dialect."""
+        if target.dialect == self.dialect and target.type:
+            return exp.Cast(this=literal(spelling), to=verbatim(target.type))
+        return cast(spelling, _PORTABLE_TYPES.get(target.family, "text"))
+
+    def fenced(self, stage: exp.Select) -> exp.Select:
+        """A stage whose columns are computed once, however often later stages use them."""
+        return stage
+
+    def whole_row(self, table: str) -> tuple[Expr, Expr]:
+        """What to select from `table`, and from each later stage, to carry unknown columns."""
+        return exp.Star(), exp.Star()
+
+    def spread_row(self, internal: Sequence[Expr]) -> Expr:
+        """The columns carried by `whole_row`, without the `internal` ones added on the way."""
+        return exp.Star(except_=list(internal))
+
+    def row_key(self, inputs: Sequence[Expr]) -> Expr:
+        """A key that two rows share only if their `inputs` are the same."""
+        return sql("row_number() OVER ()")
+
+    # Numbers and times
+
+    def is_nan(self, number: Expr) -> Expr:
+        return call("ISNAN", number)
+
+    def exp(self, power: Expr) -> Expr:
+        return sql("exp(:power)", power=power)
+
+    def square(self, number: Expr) -> Expr:
+        return sql(":x * :x", x=number)
+
+    @abstractmethod
+    def in_utc(self, instant: Expr) -> Expr:
+        """A timestamp with a time zone, as a plain timestamp in UTC."""
+
+    @abstractmethod
+    def weekday(self, time: Expr) -> Expr:
+        """1 for Monday to 7 for Sunday."""
+
+    # Text
+
+    non_word: ClassVar[str] = r"[^\p{L}\p{M}\p{N} ]"
+    first_group: ClassVar[str] = r"\1"
+
+    @abstractmethod
+    def composed(self, text: Expr) -> Expr:
+        """Unicode normal form C."""
+
+    def lower(self, text: Expr) -> Expr:
+        """Lower case, letter by letter: the same in every dialect but for a final sigma."""
+        return sql("lower(replace(:text, 'İ', 'i'))", text=text)
+
+    def trim(self, text: Expr) -> Expr:
+        return exp.Trim(this=text, expression=literal(SPACES))
+
+    def is_ascii(self, text: Expr) -> Expr:
+        return sql("octet_length(:text) = length(:text)", text=text)
+
+    def matches(self, text: Expr, pattern: str) -> Expr:
+        """Whether the text matches a pattern that is anchored at both ends."""
+        return exp.RegexpLike(this=text, expression=literal(pattern))
+
+    def replace_all(self, text: Expr, pattern: str, replacement: str) -> Expr:
+        return call("REGEXP_REPLACE", text, pattern, replacement)
+
+    def split(self, text: Expr) -> Expr:
+        """The pieces between single spaces, empty ones included."""
+        return call("SPLIT", text, " ")
+
+    # Lists
+
+    def numbers(self, items: Sequence[float]) -> Expr:
+        return array(items)
+
+    @abstractmethod
+    def element(self, items: Expr, position: Expr) -> Expr:
+        """NULL if the position is."""
+
+    @abstractmethod
+    def position(self, items: Sequence[Part], item: Expr) -> Expr:
+        """NULL if the item is absent."""
+
+    @abstractmethod
+    def each(self, items: Expr, change: Callable[[Expr], Expr]) -> Expr:
+        """A list with every item changed."""
+
+    def distinct(self, items: Expr) -> Expr:
+        return call("ARRAY_DISTINCT", items)
+
+    def append(self, items: Expr, item: Part) -> Expr:
+        return call("ARRAY_APPEND", items, item)
+
+    @abstractmethod
+    def explode(self, kept: Sequence[Expr], source: Relation, items: Expr) -> exp.Select:
+        """A row per item of a list: the `kept` columns, and the item as `value`."""
+
+    @abstractmethod
+    def unpivot(
+        self, kept: Sequence[Expr], source: Relation, columns: Mapping[str, Sequence[Part]]
+    ) -> exp.Select:
+        """n rows per row: the `kept` columns, and each of `columns` with its nth expression."""

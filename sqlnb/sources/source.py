@@ -1,0 +1,53 @@
+"""Rows that are ready to be queried."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from sqlnb.engines.base import Column, Name
+from sqlnb.errors import Error, suggestion
+from sqlnb.spec import Family
+from sqlnb.trees import Expr, user_col
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A column's values as a feature should see them."""
+
+    family: Family
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Source:
+    description: str  # for messages
+    rows: Expr  # a table or subquery
+    columns: tuple[Column, ...]
+    readings: Mapping[str, Reading] = field(default_factory=dict)
+    """For columns that keep their spelling as text but hold numbers, dates or booleans."""
+    name: Name | None = None  # if it is a table or view of the user's
+    ordered: bool = False  # whether results must keep the order of its rows
+    transient: bool = False  # whether it is gone when the call returns
+    is_query: bool = False
+
+    def find(self, name: str) -> Column | None:
+        """The column of that name, or failing that the one that differs in case or spaces."""
+        found = [column for column in self.columns if column.name == name] or [
+            column for column in self.columns if _loose(column.name) == _loose(name)
+        ]
+        return found[0] if len(found) == 1 else None
+
+    def column(self, name: str) -> Column:
+        if column := self.find(name):
+            return column
+        hint = suggestion(str(name), (column.name for column in self.columns))
+        raise Error(f"There is no column {name!r} in {self.description}. {hint}")
+
+    def read(self, name: str) -> Reading:
+        column = self.column(name)
+        return self.readings.get(column.name) or Reading(column.family, user_col(column.name))
+
+
+def _loose(name: object) -> str:
+    return " ".join(str(name).casefold().split())

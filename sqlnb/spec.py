@@ -1,0 +1,137 @@
+"""What a model is, apart from its counts."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from datetime import date, datetime
+from decimal import Decimal
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+
+class Family(StrEnum):
+    """Column types that sqlnb treats alike, whatever the engine calls them."""
+
+    TEXT = "text"
+    BOOLEAN = "boolean"
+    INTEGER = "integer"
+    DECIMAL = "decimal"
+    FLOAT = "float"
+    DATE = "date"
+    TIMESTAMP = "timestamp"
+    INSTANT = "timestamp with time zone"
+    LIST = "list"
+    OTHER = "other"
+
+
+NUMBERS = frozenset({Family.INTEGER, Family.DECIMAL, Family.FLOAT})
+TIMES = frozenset({Family.DATE, Family.TIMESTAMP, Family.INSTANT})
+
+_PARSERS: dict[Family, Callable[[str], Any]] = {
+    Family.BOOLEAN: lambda text: bool(["false", "true"].index(text)),
+    Family.INTEGER: int,
+    Family.DECIMAL: Decimal,
+    Family.FLOAT: float,
+    Family.DATE: date.fromisoformat,
+    Family.TIMESTAMP: datetime.fromisoformat,
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    """The label column."""
+
+    column: str
+    family: Family
+    type: str  # as `dialect` spells it
+    dialect: str
+
+    def parse(self, spelling: str) -> Any:
+        """A label's Python value, from the text that the database casts it to."""
+        return _PARSERS.get(self.family, str)(spelling)
+
+    @property
+    def guess_column(self) -> str:
+        return f"{self.column}_sqlnb_guess"
+
+    @property
+    def probability_column(self) -> str:
+        return f"{self.column}_sqlnb_probability"
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One source of evidence: a column, a calendar part of one, or a pair of other features."""
+
+    id: int
+    column: str
+    kind: str
+    family: Family
+    reason: str = ""
+    cuts: tuple[float, ...] = ()
+    centre: float = 0.0  # subtracted from a Gaussian, so that a large offset costs no digits
+    part: str = ""
+    parents: tuple[int, ...] = ()
+    # The rest is chosen by tuning.
+    presence: bool = False  # a word counts once per text
+    word_pairs: bool = False
+    alpha: float | None = None
+    strength: float = 1.0
+
+    @property
+    def name(self) -> str:
+        return f"{self.column}.{self.part}" if self.part else self.column
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Everything needed to turn rows into counts, and counts into weights."""
+
+    target: Target
+    classes: tuple[str, ...]  # spellings, in the sorted order of their values
+    features: tuple[Feature, ...]  # each at the position of its id
+    left_out: Mapping[str, str] = field(default_factory=dict)  # column to reason
+    alpha: float = 1.0
+    smoothing: str = "values"
+    epsilon: float | None = None
+    priors: str | Mapping[str, float] | None = None
+    weight: str | None = None
+    case: str | None = None
+    tuned: bool = False
+    consensus: float = 0.0
+    bias: Mapping[str, float] = field(default_factory=dict)  # learnt, added to the log prior
+
+    @cached_property
+    def labels(self) -> list[Any]:
+        return [self.target.parse(spelling) for spelling in self.classes]
+
+    @property
+    def has_vetoes(self) -> bool:
+        """Whether one piece of evidence can rule a class out."""
+        return any(self.alpha_of(feature) == 0 for feature in self.features)
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether some weights were fitted to rows, and so do not follow from the counts."""
+        return self.tuned or self.consensus > 0
+
+    def alpha_of(self, feature: Feature) -> float:
+        return self.alpha if feature.alpha is None else feature.alpha
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Spec:
+        def frozen(fields: dict[str, Any]) -> dict[str, Any]:
+            tuples = {k: tuple(v) for k, v in fields.items() if isinstance(v, list)}
+            return fields | tuples | {"family": Family(fields["family"])}
+
+        fields = json.loads(text)
+        fields["target"] = Target(**frozen(fields["target"]))
+        fields["classes"] = tuple(fields["classes"])
+        fields["features"] = tuple(Feature(**frozen(each)) for each in fields["features"])
+        return cls(**fields)
