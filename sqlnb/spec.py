@@ -73,6 +73,7 @@ class Feature:
     reason: str = ""
     cuts: tuple[float, ...] = ()
     centre: float = 0.0  # subtracted from a Gaussian, so that a large offset costs no digits
+    unit: float = 1.0  # divides a Gaussian, so that its square stays in range
     part: str = ""
     parents: tuple[int, ...] = ()
     # The rest is chosen by tuning.

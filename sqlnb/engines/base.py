@@ -15,7 +15,7 @@ from sqlglot import exp
 from sqlnb.engines.syntax import Syntax
 from sqlnb.errors import Error
 from sqlnb.spec import Family
-from sqlnb.trees import Expr, Query, quoted, sql
+from sqlnb.trees import Expr, Query, quoted
 
 Row = tuple[Any, ...]
 Kind = Literal["TABLE", "VIEW"]
@@ -54,6 +54,14 @@ class Column:
     name: str
     family: Family
     type: str = ""  # as the engine spells it
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A column's values as a feature should see them."""
+
+    family: Family
+    value: Expr
 
 
 class Engine(ABC):
@@ -185,13 +193,3 @@ class Engine(ABC):
     def row_id(self, columns: Sequence[Column]) -> list[Expr]:
         """The system columns that identify a row of a table, for updating it."""
         return []
-
-    # SQL that is run but never exported
-
-    def row_hash(self, values: Sequence[Expr]) -> Expr:
-        """A non-negative BIGINT that depends on the values alone."""
-        raise NotImplementedError
-
-    def ordered_list(self, item: Expr, position: Expr) -> Expr:
-        """The aggregate that collects items in order of position."""
-        return sql("array_agg(:item ORDER BY :position)", item=item, position=position)

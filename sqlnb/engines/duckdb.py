@@ -56,6 +56,11 @@ class DuckDBSyntax(Syntax):
     most_scans = 400
     materializes = True
 
+    def row_hash(self, values: Sequence[Expr]) -> Expr:
+        # DuckDB combines the hashes of several values weakly, so the result is mixed again.
+        hashed = call("HASH", call("HASH", *values))
+        return cast(exp.BitwiseRightShift(this=hashed, expression=literal(1)), "bigint")
+
     def in_utc(self, instant: Expr) -> Expr:
         return call("MAKE_TIMESTAMP", call("EPOCH_US", instant))
 
@@ -66,7 +71,7 @@ class DuckDBSyntax(Syntax):
         return call("NFC_NORMALIZE", text)
 
     def lower(self, text: Expr) -> Expr:
-        return sql("lower(:text)", text=text)
+        return self.lower_ascii(text)  # which here knows every script
 
     def is_ascii(self, text: Expr) -> Expr:
         return sql(":bytes = length(:text)", bytes=call("STRLEN", text), text=text)
@@ -224,11 +229,6 @@ class DuckDB(Engine):
     def row_id(self, columns: Sequence[Column]) -> list[Expr]:
         hidden = any(column.name.lower() == "rowid" for column in columns)
         return [] if hidden else [col("rowid")]
-
-    def row_hash(self, values: Sequence[Expr]) -> Expr:
-        # DuckDB combines the hashes of several values weakly, so the result is mixed again.
-        hashed = call("HASH", call("HASH", *values))
-        return cast(exp.BitwiseRightShift(this=hashed, expression=literal(1)), "bigint")
 
 
 _CATALOG = """(

@@ -78,9 +78,9 @@ class Syntax(ABC):
         """A stage whose columns are computed once, however often later stages use them."""
         return stage
 
-    def whole_row(self, table: str) -> tuple[Expr, Expr]:
-        """What to select from `table`, and from each later stage, to carry unknown columns."""
-        return exp.Star(), exp.Star()
+    def whole_row(self, table: str, *, first: bool) -> Expr:
+        """What carries unknown columns out of `table`: the source if `first`, or else a stage."""
+        return exp.Column(this=exp.Star(), table=exp.to_identifier(table))
 
     def spread_row(self, internal: Sequence[Expr]) -> Expr:
         """The columns carried by `whole_row`, without the `internal` ones added on the way."""
@@ -89,6 +89,10 @@ class Syntax(ABC):
     def row_key(self, inputs: Sequence[Expr]) -> Expr:
         """A key that two rows share only if their `inputs` are the same."""
         return sql("row_number() OVER ()")
+
+    def row_hash(self, values: Sequence[Expr]) -> Expr:
+        """A non-negative BIGINT that depends on the values alone. Export has no use for it."""
+        raise NotImplementedError
 
     # Numbers and times
 
@@ -122,6 +126,9 @@ class Syntax(ABC):
         """Lower case, letter by letter: the same in every dialect but for a final sigma."""
         return sql("lower(replace(:text, 'İ', 'i'))", text=text)
 
+    def lower_ascii(self, text: Expr) -> Expr:
+        return sql("lower(:text)", text=text)
+
     def trim(self, text: Expr) -> Expr:
         return exp.Trim(this=text, expression=literal(SPACES))
 
@@ -152,6 +159,19 @@ class Syntax(ABC):
     def position(self, items: Sequence[Part], item: Expr) -> Expr:
         """NULL if the item is absent."""
 
+    def integer_position(self, items: Sequence[int], item: Expr) -> Expr:
+        """As `position`, and by arithmetic if the items are a run of consecutive numbers."""
+        first, last = items[0], items[-1]
+        if list(items) != list(range(first, first + len(items))):
+            return self.position([cast(each, "bigint") for each in items], item)
+        return sql(
+            "CASE WHEN :x BETWEEN :first AND :last THEN CAST(CAST(:x AS BIGINT) - :before AS INT) END",
+            x=item,
+            first=first,
+            last=last,
+            before=first - 1,
+        )
+
     @abstractmethod
     def each(self, items: Expr, change: Callable[[Expr], Expr]) -> Expr:
         """A list with every item changed."""
@@ -161,6 +181,10 @@ class Syntax(ABC):
 
     def append(self, items: Expr, item: Part) -> Expr:
         return call("ARRAY_APPEND", items, item)
+
+    def ordered_list(self, item: Expr, position: Expr) -> Expr:
+        """The aggregate that collects items in order of position."""
+        return sql("array_agg(:item ORDER BY :position)", item=item, position=position)
 
     @abstractmethod
     def explode(self, kept: Sequence[Expr], source: Relation, items: Expr) -> exp.Select:

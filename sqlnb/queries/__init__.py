@@ -1,0 +1,1 @@
+"""Pure functions from a spec to sqlglot trees. Nothing here runs SQL."""

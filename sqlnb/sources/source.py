@@ -5,18 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from sqlnb.engines.base import Column, Name
+from sqlnb.engines.base import Column, Name, Reading
 from sqlnb.errors import Error, suggestion
-from sqlnb.spec import Family
 from sqlnb.trees import Expr, user_col
-
-
-@dataclass(frozen=True)
-class Reading:
-    """A column's values as a feature should see them."""
-
-    family: Family
-    value: Expr
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,42 @@
+"""Dates and timestamps, as their month, weekday and hour."""
+
+from collections.abc import Sequence
+
+from sqlnb.features.kind import Context, Kind
+from sqlnb.features.terms import Term, level
+from sqlnb.spec import TIMES, Family, Feature
+from sqlnb.trees import cast, sql
+
+# Spelt out, because the standard library's names follow the locale.
+_LABELS = {
+    "month": (
+        *("January", "February", "March", "April", "May", "June", "July"),
+        *("August", "September", "October", "November", "December"),
+    ),
+    "weekday": ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"),
+    "hour": tuple(f"{hour:02}:00" for hour in range(24)),
+}
+
+
+class Calendar(Kind):
+    name = "calendar"
+    accepts = TIMES
+    converts_to = Family.TIMESTAMP
+
+    def parts(self, family: Family) -> Sequence[str]:
+        return ["month", "weekday"] if family is Family.DATE else list(_LABELS)
+
+    def term(self, feature: Feature, context: Context) -> Term:
+        reading = context.readings[feature.column]
+        time = reading.value
+        if reading.family is Family.INSTANT:  # The session's time zone must not change a model.
+            time = context.syntax.in_utc(time)
+        if feature.part == "month":
+            position = sql("extract(month FROM :time)", time=time)
+        elif feature.part == "weekday":
+            position = context.syntax.weekday(time)
+        elif reading.family is Family.DATE:
+            position = sql("NULL")
+        else:
+            position = sql("extract(hour FROM :time) + 1", time=time)
+        return level(feature.id, cast(position, "int"), _LABELS[feature.part])

@@ -1,0 +1,72 @@
+"""Numbers, as a normal distribution per class."""
+
+import math
+import sys
+
+from sqlnb.engines.syntax import Syntax
+from sqlnb.features.kind import Context, Kind
+from sqlnb.features.terms import Measure, Term
+from sqlnb.spec import NUMBERS, Family, Feature, Spec
+from sqlnb.trees import Expr, Part, cast, sql
+
+EPSILON_SHARE = 1e-9
+# In a feature's own unit. Together they keep every squared distance finite.
+_FARTHEST = 1e100
+_LEAST_VARIANCE = 1e-100
+
+
+class Gaussian(Kind):
+    name = "gaussian"
+    accepts = NUMBERS
+    converts_to = Family.FLOAT
+
+    def term(self, feature: Feature, context: Context) -> Term:
+        number = cast(context.readings[feature.column].value, "double")
+        return Measure(feature.id, (measured(number, feature.centre, feature.unit),))
+
+    def estimator(self, feature: Feature, spec: Spec) -> None:
+        return None
+
+
+def centre_and_unit(low: float, high: float) -> tuple[float, float]:
+    """For a column with that range. Neither costs any value a digit.
+
+    The centre is the point of the range nearest to zero, and the unit is a power of two.
+    """
+    centre = min(max(0.0, low), high)
+    reach = max(high - centre, centre - low)
+    if reach == 0 or 1e-20 < reach < 1e20:
+        return centre, 1.0
+    return centre, math.ldexp(0.5, math.frexp(reach)[1])
+
+
+def measured(number: Expr, centre: float = 0.0, unit: float = 1.0) -> Expr:
+    """The number as the model holds it, or NULL if it is NaN or as good as infinite."""
+    moved = number if unit == 1 else sql(":x / :unit", x=number, unit=unit)
+    if centre:
+        moved = sql(":x - :centre", x=moved, centre=centre / unit)
+    limit = min(abs(centre) + _FARTHEST * unit, sys.float_info.max)
+    return sql("CASE WHEN abs(:x) <= :limit THEN :moved END", x=number, limit=limit, moved=moved)
+
+
+def smoothed_variance(own: Expr, overall: Expr, epsilon: Part) -> Expr:
+    """A class's variance plus `epsilon`, or if that is NULL a tiny share of the feature's own."""
+    return sql(
+        """greatest(
+               coalesce(nullif(:own + :epsilon, 0), :own + :share * :overall), :least
+           )""",
+        own=own,
+        overall=overall,
+        epsilon=epsilon,
+        share=EPSILON_SHARE,
+        least=_LEAST_VARIANCE,
+    )
+
+
+def log_density(syntax: Syntax, x: Expr, mean: Part, peak: Part, curvature: Part) -> Expr:
+    """ln N(x), less a constant, for peak = -ln(variance) / 2 and curvature = 1 / (2 variance).
+
+    The square is never expanded, as that loses every digit when the means lie far apart.
+    """
+    distance = syntax.square(sql(":x - :mean", x=x, mean=mean))
+    return sql(":peak - :distance * :curvature", peak=peak, distance=distance, curvature=curvature)

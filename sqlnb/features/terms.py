@@ -1,0 +1,85 @@
+"""The few shapes that a feature can take in a row. Counting and scoring know only these.
+
+A term has `inputs`, cheap expressions over the source's columns. Its other parts are functions
+of those inputs, so that a query can apply them after grouping, to each distinct value once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from sqlnb.engines.syntax import Syntax
+from sqlnb.features.matching import Matching
+from sqlnb.trees import Expr, array, cast, sql
+
+SEPARATOR = "\x1f"  # in no word, and in no value that people type
+
+
+@dataclass(frozen=True)
+class Term:
+    feature: int
+    inputs: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Discrete(Term):
+    """One value per row."""
+
+    matching: Matching
+
+    def spelling(self, syntax: Syntax, inputs: Sequence[Expr]) -> Expr:
+        return cast(inputs[0], "text")
+
+    def key(self, syntax: Syntax, inputs: Sequence[Expr]) -> Expr:
+        return self.matching.key(syntax, self.spelling(syntax, inputs))
+
+
+@dataclass(frozen=True)
+class Category(Discrete):
+    """The input is the value."""
+
+    is_integer: bool
+
+
+@dataclass(frozen=True)
+class Level(Discrete):
+    """The input is a position in a known list of values."""
+
+    labels: tuple[str, ...]
+
+    def spelling(self, syntax: Syntax, inputs: Sequence[Expr]) -> Expr:
+        return syntax.element(array(self.labels), inputs[0])
+
+
+@dataclass(frozen=True)
+class Pair(Discrete):
+    """The values of two other terms, together."""
+
+    left: Discrete
+    right: Discrete
+
+    def spelling(self, syntax: Syntax, inputs: Sequence[Expr]) -> Expr:
+        left, right = self.left.key(syntax, inputs[:1]), self.right.key(syntax, inputs[1:])
+        return sql(":left || :between || :right", left=left, between=SEPARATOR, right=right)
+
+
+@dataclass(frozen=True)
+class Words(Term):
+    """Any number of values per row. Empty ones are not values."""
+
+    items: Callable[[Expr], Expr]
+
+
+@dataclass(frozen=True)
+class Amount(Term):
+    """One fixed value, which occurs as many times as the input says."""
+
+
+@dataclass(frozen=True)
+class Measure(Term):
+    """A number that is scored by its distance from each class's mean."""
+
+
+def level(feature: int, position: Expr, labels: Sequence[str]) -> Level:
+    return Level(feature, (position,), Matching.EXACT, tuple(labels))

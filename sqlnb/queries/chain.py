@@ -1,0 +1,91 @@
+"""A chain of row-by-row stages that carries the source's own columns along."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from sqlglot import exp
+
+from sqlnb.engines.syntax import Syntax
+from sqlnb.trees import (
+    Expr,
+    Part,
+    Query,
+    Stages,
+    aliases,
+    col,
+    named,
+    relation,
+    select,
+)
+
+_SOURCE = "nb_source"
+
+
+class Chain:
+    """Carries the expressions in `kept`, by output name, or if that is None every column."""
+
+    def __init__(
+        self,
+        syntax: Syntax,
+        rows: Expr,
+        kept: Mapping[str, Expr] | None,
+        where: Expr | None = None,
+    ) -> None:
+        self.syntax = syntax
+        self.stages = Stages()
+        self.last = _SOURCE
+        self._rows, self._kept, self._where = rows, kept, where
+        self._added: list[str] = []
+        self._held: list[str] = []
+
+    def add(
+        self,
+        name: str,
+        new: Mapping[str, Part],
+        again: Iterable[str] = (),
+        *,
+        joins: Sequence[Expr] = (),
+        materialized: bool | None = None,
+    ) -> str:
+        """A stage of `new` columns, and of those from the last stage that are wanted `again`."""
+        first = self.last == _SOURCE
+        carried = self._carried(first=first)
+        if not first and not any(column.is_star for column in carried):
+            carried += [col(each, self.last) for each in dict.fromkeys([*self._held, *again])]
+        stage = select(
+            carried + aliases(new),
+            from_=relation(self._rows, _SOURCE) if first else self.last,
+            joins=joins,
+            where=self._where if first else None,
+        )
+        self._added += new
+        self.last = self.stages.add(name, self.syntax.fenced(stage), materialized)
+        return self.last
+
+    def hold(self, *names: str) -> None:
+        """Carry these columns through every later stage."""
+        self._held += names
+
+    def finish(
+        self, outputs: Mapping[str, Part], order: Sequence[Expr | str] = (), **clauses: Expr
+    ) -> Query:
+        """The kept columns and then `outputs`, under the names that the user will see."""
+        if self._kept is None:
+            kept = [self.syntax.spread_row([col(name) for name in self._added])]
+        else:
+            pairs = zip(self._carried(first=False), self._kept, strict=True)
+            kept = [named(column, self.syntax.identifier(name)) for column, name in pairs]
+        kept += [named(value, self.syntax.identifier(name)) for name, value in outputs.items()]
+        # Qualified, because in ORDER BY an output column of the same name would win.
+        keys = [col(key, self.last) if isinstance(key, str) else key for key in order]
+        final: exp.Select = select(kept, from_=self.last, order=keys, where=clauses.get("where"))
+        return self.stages.finish(final)
+
+    def _carried(self, *, first: bool) -> list[Expr]:
+        if self._kept is None:
+            return [self.syntax.whole_row(self.last, first=first)]
+        names = [f"nb_kept_{number}" for number in range(len(self._kept))]
+        if first:
+            return aliases(dict(zip(names, self._kept.values(), strict=True)))
+        return [col(name, self.last) for name in names]

@@ -1,0 +1,250 @@
+"""Rows to counts.
+
+The counts have the columns in `COUNT_COLUMNS`, one row per feature, value and class that occur
+together. `row_count` is a whole number of rows and `n` is their weight. A Gaussian feature has
+the one value '', with a `mean` and a sum of squared deviations `m2`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import TypeVar
+
+from sqlnb.engines.syntax import Syntax
+from sqlnb.features.matching import Matching
+from sqlnb.features.terms import Amount, Discrete, Level, Measure, Pair, Term, Words
+from sqlnb.queries.labelled import Labelled
+from sqlnb.trees import (
+    Expr,
+    Part,
+    Query,
+    Relation,
+    Stages,
+    aliases,
+    case,
+    cast,
+    col,
+    join,
+    one_of,
+    relation,
+    select,
+    sql,
+    union_all,
+)
+
+COUNT_COLUMNS = ("feature", "value", "spelling", "class", "row_count", "n", "mean", "m2")
+CLASS_TOTAL = -1
+"""The feature whose one value every row has, and whose counts are thus those of the classes."""
+
+SMALL_TABLE = 20_000  # rows; below this, the shortest query is the quickest
+_PACKED_GROUPS = 16_000  # a GROUP BY with no more groups than this stays in the processor's cache
+_COLUMNS_AT_ONCE = 200
+
+T = TypeVar("T")
+Sizes = Mapping[int, int]
+"""Roughly how many values each feature has, where that is known."""
+
+
+def counts(syntax: Syntax, labelled: Labelled, terms: Sequence[Term], sizes: Sizes) -> Query:
+    """Count the classes and the terms; per fold too, if the rows have folds."""
+    discrete = [term for term in terms if isinstance(term, Discrete)]
+    packs = list(_packs(discrete, sizes, _PACKED_GROUPS // len(labelled.spellings)))
+    if labelled.count <= SMALL_TABLE or len(packs) > syntax.most_scans:
+        tallies = [_unpivoted_tally(syntax, labelled, discrete)]
+    else:
+        tallies = [
+            _packed_tally(syntax, labelled, pack, with_total=not number)
+            for number, pack in enumerate(packs)
+        ]
+    tallies += [_word_tally(syntax, labelled, term) for term in terms if isinstance(term, Words)]
+    amounts = (term for term in terms if isinstance(term, Amount))
+    tallies += [_amount_tally(syntax, labelled, some) for some in chunks(amounts)]
+
+    stages = Stages()
+    tallied = stages.add("tallies", union_all(tallies))
+    value = matched(syntax, discrete, col("spelling"))
+    matching = stages.add("matched", select(["*"], value=value, from_=tallied))
+    measures = (term for term in terms if isinstance(term, Measure))
+    moments = [_moments(syntax, labelled, some) for some in chunks(measures)]
+    return stages.finish(union_all([regrouped(labelled, matching), *moments]))
+
+
+def regrouped(labelled: Labelled, tallies: Relation) -> Query:
+    """Counts, from tallies in which a value may come up several times."""
+    keys = [col(name) for name in labelled.keys]
+    return select(
+        [*keys[:-1], "feature", "value"],
+        spelling=sql("max(spelling)"),
+        **{"class": cast(col("label"), "text")},
+        row_count=sql("CAST(sum(row_count) AS BIGINT)"),
+        n=sql("sum(n)"),
+        mean=cast(None, "double"),
+        m2=cast(None, "double"),
+        from_=tallies,
+        where=sql("value IS NOT NULL AND :known", known=labelled.is_class(col("label"))),
+        group=[*keys, "feature", "value"],
+    )
+
+
+def matched(syntax: Syntax, terms: Iterable[Discrete], spelling: Expr) -> Expr:
+    """The value that a spelling stands for, where the column `feature` says whose it is."""
+    features: dict[Matching, list[int]] = {}
+    for term in terms:
+        if term.matching is not Matching.EXACT:
+            features.setdefault(term.matching, []).append(term.feature)
+    keys = [(one_of(col("feature"), ids), how.key(syntax, spelling)) for how, ids in features.items()]
+    return case(keys, spelling)
+
+
+def chunks(items: Iterable[T]) -> Iterator[list[T]]:
+    """Few enough at a time for any engine's limit on columns."""
+    items = iter(items)
+    while some := list(islice(items, _COLUMNS_AT_ONCE)):
+        yield some
+
+
+def input_names(term: Term) -> list[str]:
+    suffixes = [""] if len(term.inputs) == 1 else ["a", "b"]
+    return [f"nb_input_{term.feature}{suffix}" for suffix in suffixes]
+
+
+def inputs_of(terms: Iterable[Term]) -> dict[str, Expr]:
+    return {
+        name: value
+        for term in terms
+        for name, value in zip(input_names(term), term.inputs, strict=True)
+    }
+
+
+def input_columns(term: Term) -> list[Expr]:
+    return [col(name) for name in input_names(term)]
+
+
+def _packs(terms: Sequence[Discrete], sizes: Sizes, room: int) -> Iterator[list[Discrete]]:
+    """Features with few values, in sets that one GROUP BY can count for the price of one."""
+
+    def size(term: Discrete) -> int:
+        if isinstance(term, Pair):
+            return size(term.left) * size(term.right)
+        return len(term.labels) if isinstance(term, Level) else sizes.get(term.feature, room + 1)
+
+    pack: list[Discrete] = []
+    groups = 1
+    for term in sorted(terms, key=size):
+        if pack and groups * max(size(term), 2) > room:
+            yield pack
+            pack, groups = [], 1
+        pack.append(term)
+        groups *= max(size(term), 2)
+    yield pack
+
+
+def _spellings(
+    syntax: Syntax, terms: Sequence[Discrete], *, with_total: bool
+) -> dict[str, list[Part]]:
+    spelt: dict[int, Part] = {CLASS_TOTAL: cast("", "text")} if with_total else {}
+    spelt |= {term.feature: term.spelling(syntax, input_columns(term)) for term in terms}
+    return {"feature": list(spelt), "spelling": list(spelt.values())}
+
+
+def _in_tally_order(labelled: Labelled, tallies: Relation, **columns: Part) -> Query:
+    names = [*labelled.keys, "feature", "spelling", "row_count", "n"]
+    ordered = [aliases({name: columns[name]})[0] if name in columns else name for name in names]
+    return select(ordered, from_=tallies)
+
+
+def _packed_tally(
+    syntax: Syntax, labelled: Labelled, terms: Sequence[Discrete], *, with_total: bool
+) -> Query:
+    inputs = inputs_of(terms)
+    grouped = labelled.tally(labelled.project(inputs), inputs)
+    kept = [col(name) for name in [*labelled.keys, "row_count", "n"]]
+    spellings = _spellings(syntax, terms, with_total=with_total)
+    return _in_tally_order(labelled, syntax.unpivot(kept, grouped, spellings))
+
+
+def _unpivoted_tally(syntax: Syntax, labelled: Labelled, terms: Sequence[Discrete]) -> Query:
+    rows = labelled.project(inputs_of(terms))
+    long = syntax.unpivot(labelled.carried, rows, _spellings(syntax, terms, with_total=True))
+    return labelled.tally(long, ["feature", "spelling"])
+
+
+def _word_tally(syntax: Syntax, labelled: Labelled, term: Words) -> Query:
+    rows = labelled.project(inputs_of([term]))
+    words = syntax.explode(labelled.carried, rows, term.items(*input_columns(term)))
+    tally = labelled.tally(words, ["value"])
+    word = sql("nullif(value, '')")
+    return _in_tally_order(labelled, tally, feature=term.feature, spelling=word)
+
+
+def _per_feature(
+    syntax: Syntax,
+    labelled: Labelled,
+    rows: Relation,
+    aggregates: Mapping[int, Mapping[str, Expr]],
+    joins: Sequence[Expr] = (),
+) -> Query:
+    """Several features' aggregates in one pass, and then a row for each feature."""
+    keys = [col(name) for name in labelled.keys]
+    wide = {f"{name}_{id_}": each for id_, own in aggregates.items() for name, each in own.items()}
+    grouped = select([*keys, *aliases(wide)], from_=rows, joins=joins, group=keys)
+    names = next(iter(aggregates.values()))
+    columns = {name: [col(f"{name}_{id_}") for id_ in aggregates] for name in names}
+    return syntax.unpivot(keys, grouped, {"feature": list(aggregates), **columns})
+
+
+def _weighted_sum(labelled: Labelled, value: Expr) -> Expr:
+    return sql("sum(:x)" if labelled.weight is None else "sum(weight * :x)", x=value)
+
+
+def _amount_tally(syntax: Syntax, labelled: Labelled, terms: Sequence[Amount]) -> Query:
+    aggregates = {
+        term.feature: {"row_count": sql("count(:x)", x=x), "n": _weighted_sum(labelled, x)}
+        for term in terms
+        for x in input_columns(term)
+    }
+    sums = _per_feature(syntax, labelled, labelled.project(inputs_of(terms)), aggregates)
+    return _in_tally_order(labelled, sums, spelling=sql("CASE WHEN row_count > 0 THEN '' END"))
+
+
+def _moments(syntax: Syntax, labelled: Labelled, terms: Sequence[Measure]) -> Query:
+    rows = labelled.project(inputs_of(terms))
+    numbers = {term.feature: input_columns(term)[0] for term in terms}
+    if labelled.weight is None:
+        formulas = ["CAST(count(:x) AS DOUBLE)", "avg(:x)", "var_pop(:x) * count(:x)"]
+        parts = {id_: [sql(each, x=x) for each in formulas] for id_, x in numbers.items()}
+        joins = []
+    else:
+        parts, joins = _weighted_moments(syntax, labelled, rows, numbers)
+    aggregates = {
+        id_: {"row_count": sql("count(:x)", x=numbers[id_]), "n": n, "mean": mean, "m2": m2}
+        for id_, (n, mean, m2) in parts.items()
+    }
+    return select(
+        [
+            *labelled.keys[:-1],
+            "feature",
+            *aliases({"value": "", "spelling": "", "class": cast(col("label"), "text")}),
+            *("row_count", "n", "mean", "m2"),
+        ],
+        from_=_per_feature(syntax, labelled, relation(rows, "nb_rows"), aggregates, joins),
+        where=sql("row_count > 0 AND :known", known=labelled.is_class(col("label"))),
+    )
+
+
+def _weighted_moments(
+    syntax: Syntax, labelled: Labelled, rows: Query, numbers: Mapping[int, Expr]
+) -> tuple[dict[int, list[Expr]], list[Expr]]:
+    """No engine has a weighted variance, and raw squares lose digits, so this takes two passes."""
+    means: dict[str, Expr] = {f"of_{key}": col(key) for key in labelled.keys}
+    parts = {}
+    for id_, x in numbers.items():
+        n = sql("sum(CASE WHEN :x IS NOT NULL THEN weight END)", x=x)
+        means[f"centre_{id_}"] = sql(":sum / :n", sum=_weighted_sum(labelled, x), n=n)
+        mean = col(f"centre_{id_}")
+        deviation = syntax.square(sql(":x - :mean", x=x, mean=mean))
+        parts[id_] = [n, sql("max(:mean)", mean=mean), _weighted_sum(labelled, deviation)]
+    first_pass = select(aliases(means), from_=rows, group=labelled.keys)
+    on = sql(" AND ".join(f"{key} = of_{key}" for key in labelled.keys))
+    return parts, [join(first_pass, "nb_means", on)]

@@ -1,0 +1,123 @@
+"""Fine histograms of numeric columns, from which bins are both chosen and counted.
+
+Cells come from exact arithmetic on each column's range, never from a sample or a sketch, so the
+same rows give the same bins on every engine and in every run.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from sqlnb.engines.syntax import Syntax
+from sqlnb.features.binned import bin_of
+from sqlnb.queries.counting import SMALL_TABLE, regrouped
+from sqlnb.queries.labelled import Labelled
+from sqlnb.spec import Feature
+from sqlnb.trees import (
+    Expr,
+    Query,
+    Relation,
+    aliases,
+    case,
+    cast,
+    col,
+    one_of,
+    select,
+    sql,
+    union_all,
+)
+
+Range = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Ranges, each cut into `cells` equal parts. A number belongs to the last that holds it."""
+
+    number: Expr
+    ranges: tuple[Range, ...]
+    cells: int
+
+    def cell(self, x: Expr) -> Expr:
+        """NULL for NULL and NaN. Each infinity has a cell of its own."""
+        branches = []
+        for number, (low, high) in enumerate(self.ranges):
+            # Halved first, as the width of a range can overflow.
+            step = max((high / 2 - low / 2) / self.cells * 2, math.ulp(0.0) * 2**60)
+            offset = ":x / :step - :shift" if math.isinf(high - low) else "(:x - :low) / :step"
+            within = cast(sql(f"floor({offset})", x=x, low=low, step=step, shift=low / step), "int")
+            if number:
+                within = sql(":within + :base", within=within, base=number * (self.cells + 2))
+            branches.append((sql(":x BETWEEN :low AND :high", x=x, low=low, high=high), within))
+        ends = [
+            (sql(":x = :end", x=x, end=end), sql(cell))
+            for end, cell in ((-math.inf, "-2"), (math.inf, "-3"))
+        ]
+        return case([*reversed(branches), *ends])
+
+
+def histogram(syntax: Syntax, labelled: Labelled, grids: Mapping[int, Grid]) -> Query:
+    """Each cell's rows by class, with the `low` and `high` of their numbers."""
+    numbers = {f"x_{id_}": cast(grid.number, "double") for id_, grid in grids.items()}
+    cells = [grid.cell(col(name)) for name, grid in zip(numbers, grids.values(), strict=True)]
+
+    def tally(rows: Relation, by: list[str]) -> Query:
+        return labelled.tally(rows, by, low=sql("min(x)"), high=sql("max(x)"))
+
+    if labelled.count <= SMALL_TABLE or len(grids) > syntax.most_scans:
+        columns = {"feature": list(grids), "cell": cells, "x": [col(name) for name in numbers]}
+        long = syntax.unpivot(labelled.carried, labelled.project(numbers), columns)
+        tallies = tally(long, ["feature", "cell"])
+    else:
+        parts = []
+        for id_, name, cell in zip(grids, numbers, cells, strict=True):
+            rows = labelled.project({name: numbers[name]})
+            placed = select(labelled.carried, cell=cell, x=col(name), from_=rows)
+            parts.append(select(["*"], feature=id_, from_=tally(placed, ["cell"])))
+        tallies = union_all(parts)
+    return select(
+        [*labelled.keys, "feature", "cell", "row_count", "n", "low", "high"],
+        from_=tallies,
+        where=sql("cell IS NOT NULL AND :known", known=labelled.is_class(col("label"))),
+    )
+
+
+def crowded_cells(cells: Relation, least_share: float) -> Query:
+    """The cells that hold many rows and more than one number, in order."""
+    sizes = select(
+        ["feature", "sum(row_count) AS size", "min(low) AS low", "max(high) AS high"],
+        feature_size=sql("sum(sum(row_count)) OVER (PARTITION BY feature)"),
+        rank=sql("row_number() OVER (PARTITION BY feature ORDER BY min(low))"),
+        from_=cells,
+        group=["feature", "cell"],
+    )
+    crowded = sql("low < high AND size > 8 AND size > :share * feature_size", share=least_share)
+    return select(
+        ["feature", "rank", "low", "high"], from_=sizes, where=crowded, order=["feature", "rank"]
+    )
+
+
+def of_features(cells: Relation, features: Sequence[int]) -> Query:
+    return select(["*"], from_=cells, where=one_of(col("feature"), features))
+
+
+def class_cells(labelled: Labelled, cells: Relation, syntax: Syntax) -> Query:
+    """The histogram as numbers alone, to fetch: classes are places in `labelled.spellings`."""
+    place = syntax.position(labelled.spellings, cast(col("label"), "text"))
+    fold = col("fold") if labelled.fold is not None else sql("0")
+    numbers = {"fold": fold, "place": place}
+    return select(
+        ["feature", "cell", *aliases(numbers), "row_count", "n", "low", "high"], from_=cells
+    )
+
+
+def bin_counts(
+    syntax: Syntax, labelled: Labelled, cells: Relation, features: Sequence[Feature]
+) -> Query:
+    """The counts of features whose cuts fall between cells, without another look at the rows."""
+    bins = {feature.id: bin_of(feature, col("low")) for feature in features}
+    label = case([(id_, b.spelling(syntax, b.inputs)) for id_, b in bins.items()], of=col("feature"))
+    spelt = select(["*"], spelling=label, from_=cells)
+    return regrouped(labelled, select(["*", "spelling AS value"], from_=spelt))

@@ -1,0 +1,48 @@
+"""Rows as a list of their terms: one (feature, value, amount) after another."""
+
+from collections.abc import Sequence
+
+from sqlnb.engines.syntax import Syntax
+from sqlnb.features.terms import Amount, Discrete, Measure, Term, Words
+from sqlnb.queries.counting import input_columns, matched
+from sqlnb.trees import Expr, Query, Relation, cast, col, one_of, select, sql, union_all
+
+
+def long_form(syntax: Syntax, rows: Relation, kept: Sequence[str], terms: Sequence[Term]) -> Query:
+    """`rows` has the `kept` columns and the terms' inputs.
+
+    The amount is 1 for a discrete value or a word. A number is the amount of the value ''.
+    A missing value comes out as a NULL value or amount, or as an empty word.
+    """
+    carried = [col(name) for name in kept]
+    parts: list[Query] = []
+
+    def add(source: Relation, feature: Expr | int, value: Expr, amount: Expr | float) -> None:
+        parts.append(select(carried, feature=feature, value=value, amount=amount, from_=source))
+
+    if discrete := [term for term in terms if isinstance(term, Discrete)]:
+        spellings = [term.spelling(syntax, input_columns(term)) for term in discrete]
+        ids = [term.feature for term in discrete]
+        long = syntax.unpivot(carried, rows, {"feature": ids, "spelling": spellings})
+        add(long, col("feature"), matched(syntax, discrete, col("spelling")), 1.0)
+    for term in terms:
+        if isinstance(term, Words):
+            words = syntax.explode(carried, rows, term.items(*input_columns(term)))
+            add(words, term.feature, col("value"), 1.0)
+    if numbers := [term for term in terms if isinstance(term, Amount | Measure)]:
+        amounts = [input_columns(term)[0] for term in numbers]
+        ids = [term.feature for term in numbers]
+        long = syntax.unpivot(carried, rows, {"feature": ids, "amount": amounts})
+        add(long, col("feature"), cast("", "text"), col("amount"))
+    return union_all(parts)
+
+
+def is_present(terms: Sequence[Term], table: str) -> Expr:
+    """Whether a row of `long_form` stands for a value, rather than for the lack of one."""
+    words = [term.feature for term in terms if isinstance(term, Words)]
+    return sql(
+        ":amount IS NOT NULL AND :value IS NOT NULL AND NOT (:is_word AND :value = '')",
+        amount=col("amount", table),
+        value=col("value", table),
+        is_word=one_of(col("feature", table), words),
+    )

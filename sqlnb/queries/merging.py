@@ -1,0 +1,63 @@
+"""Adding counts together and taking them apart, for update, forget and cross-validation."""
+
+from sqlnb.queries.counting import COUNT_COLUMNS
+from sqlnb.trees import Query, Relation, Stages, select, sql, union_all
+
+
+def negated(counts: Relation) -> Query:
+    signed = {"row_count", "n", "m2"}
+    return select([f"-{c} AS {c}" if c in signed else c for c in COUNT_COLUMNS], from_=counts)
+
+
+def merged(*counts: Relation) -> Query:
+    """The sum of some counts, cell by cell, including the cells that come to nothing.
+
+    Moments combine by the formula of Chan et al., about the mean of one of the parts. `gross`
+    and `gross_m2` are the sizes of what was summed, against which to judge a rounding residue.
+    """
+    stages = Stages()
+    parts = stages.add("parts", union_all([select(COUNT_COLUMNS, from_=each) for each in counts]))
+    plain = select(["*", "mean AS origin"], from_=parts, where=sql("mean IS NULL"))
+    origin = sql("max(mean) OVER (PARTITION BY feature, class)")
+    moments = select(["*"], origin=origin, from_=parts, where=sql("mean IS NOT NULL"))
+    sums = select(
+        ["feature", "value", "class"],
+        spelling=sql("max(CASE WHEN row_count > 0 THEN spelling END)"),
+        row_count=sql("CAST(sum(row_count) AS BIGINT)"),
+        n=sql("sum(n)"),
+        gross=sql("sum(abs(n))"),
+        origin=sql("max(origin)"),
+        shift=sql("sum(n * (mean - origin))"),
+        squares=sql("sum(m2 + n * (mean - origin) * (mean - origin))"),
+        gross_m2=sql("sum(abs(m2 + n * (mean - origin) * (mean - origin)))"),
+        from_=stages.add("aligned", union_all([plain, moments])),
+        group=["feature", "value", "class"],
+    )
+    return stages.finish(
+        select(
+            ["feature", "value", "spelling", "class", "row_count", "n", "gross", "gross_m2"],
+            mean=sql("CASE WHEN n > 0 THEN origin + shift / n ELSE origin END"),
+            m2=sql("CASE WHEN n > 0 THEN squares - shift * shift / n ELSE squares END"),
+            from_=stages.add("sums", sums),
+        )
+    )
+
+
+def remaining(merged_counts: Relation) -> Query:
+    """The cells of `merged` that still have rows, free of rounding residues."""
+    tidy = {
+        "n": "greatest(n, 0) AS n",
+        "m2": """CASE WHEN row_count > 1 AND m2 > 1e-15 * gross_m2 THEN m2
+                      WHEN m2 IS NOT NULL THEN 0 END AS m2""",
+    }
+    columns = [tidy.get(name, name) for name in COUNT_COLUMNS]
+    return select(columns, from_=merged_counts, where=sql("row_count > 0"))
+
+
+def overdrawn(merged_counts: Relation) -> Query:
+    """A cell of `merged`, if there is one, from which more was taken than it had."""
+    impossible = sql(
+        """row_count < 0 OR n < -1e-9 * gross OR (row_count = 0 AND n > 1e-9 * gross)
+           OR m2 < -1e-6 * gross_m2 - 1e-20 * gross * mean * mean"""
+    )
+    return select(["feature", "value", "class"], from_=merged_counts, where=impossible, limit=1)

@@ -1,0 +1,136 @@
+"""What a source's labels and columns look like, before anything is learnt from them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+from sqlnb.engines.syntax import Syntax
+from sqlnb.features.matching import spaced_words
+from sqlnb.queries.labelled import Labelled
+from sqlnb.trees import (
+    Expr,
+    Query,
+    Stages,
+    cast,
+    col,
+    one_of,
+    select,
+    sql,
+)
+
+NUMBER = "^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,2})?$"
+NO_NUMBER = ("", "?", "-", "na", "n/a", "nan", "null", "none")
+
+
+def label_tally(rows: Expr, label: Expr, weight: Expr | None, guessed: Expr, most: int) -> Query:
+    """Up to `most` labels, with their rows, their unconfirmed guesses and their weights."""
+    weight = sql("1e0") if weight is None else weight
+    projected = select(label=label, weight=weight, guessed=guessed, from_=rows)
+    valid = sql("weight BETWEEN 0 AND 1e100")
+    return select(
+        spelling=cast(col("label"), "text"),
+        learnt=sql("count(CASE WHEN NOT guessed AND weight > 0 THEN 1 END)"),
+        guesses=sql("count(CASE WHEN guessed THEN 1 END)"),
+        invalid=sql("count(CASE WHEN guessed OR :valid THEN NULL ELSE 1 END)", valid=valid),
+        from_=projected,
+        group=["label"],
+        limit=most,
+    )
+
+
+def ranges(labelled: Labelled, numbers: Sequence[Expr]) -> Query:
+    """One row: the least and the greatest finite value of each number."""
+    finite = {
+        f"x_{index}": sql(
+            "CASE WHEN abs(:x) <= :most THEN :x END", x=cast(x, "double"), most=sys.float_info.max
+        )
+        for index, x in enumerate(numbers)
+    }
+    ends = [sql(f"{end}({name})") for name in finite for end in ("min", "max")]
+    return select(ends, from_=labelled.project(finite))
+
+
+def distinct_count(labelled: Labelled, value: Expr) -> Query:
+    """How many rows have a value, and how many different ones there are."""
+    return select(["count(x)", "count(DISTINCT x)"], from_=labelled.project({"x": value}))
+
+
+def _sampled_values(
+    stages: Stages, syntax: Syntax, labelled: Labelled, columns: Sequence[Expr], rows: int
+) -> str:
+    texts = {f"x_{index}": cast(value, "text") for index, value in enumerate(columns)}
+    unpivoted = {"feature": list(range(len(texts))), "item": [col(name) for name in texts]}
+    long = syntax.unpivot([], labelled.project(texts, limit=rows), unpivoted)
+    keys = ["feature", "item"]
+    present = sql("item IS NOT NULL")
+    return stages.add("items", select([*keys, "count(*) AS n"], from_=long, where=present, group=keys))
+
+
+def value_statistics(
+    syntax: Syntax, labelled: Labelled, columns: Sequence[Expr], rows: int
+) -> Query:
+    """Per column, over its first `rows`: the fields of `inference.Sample`, in order."""
+    stages = Stages()
+    trimmed = syntax.trim(col("item"))
+    blank = one_of(syntax.lower_ascii(trimmed), NO_NUMBER)
+    number = syntax.matches(trimmed, NUMBER)
+    return stages.finish(
+        select(
+            [
+                "feature",
+                "sum(n)",
+                "count(*)",
+                "count(CASE WHEN n = 1 THEN 1 END)",
+                "avg(length(item))",
+                sql("count(CASE WHEN :number OR :blank THEN 1 END)", number=number, blank=blank),
+                "count(CASE WHEN item LIKE '%.%' THEN 1 END)",
+            ],
+            from_=_sampled_values(stages, syntax, labelled, columns, rows),
+            group=["feature"],
+        )
+    )
+
+
+def word_statistics(
+    syntax: Syntax, labelled: Labelled, columns: Sequence[Expr], rows: int
+) -> Query:
+    """Per column, over the distinct texts in its first `rows`: the fields of `inference.Wording`.
+
+    A word is shared if several texts have it. One that nearly all have, as in a code's prefix,
+    does not count, nor does one with a digit.
+    """
+    stages = Stages()
+    items = _sampled_values(stages, syntax, labelled, columns, rows)
+    numbered = select(
+        ["feature", "substring(item, 1, 500) AS start"],
+        text=sql("row_number() OVER (PARTITION BY feature ORDER BY item)"),
+        texts=sql("count(*) OVER (PARTITION BY feature)"),
+        from_=items,
+    )
+    kept = [col(name) for name in ("feature", "text", "texts")]
+    words = syntax.explode(kept, numbered, syntax.split(spaced_words(syntax, col("start"))))
+    once = select(["*"], from_=words, where=sql("value <> ''"), distinct=True)
+    spread = select(
+        ["*", "count(*) OVER (PARTITION BY feature, value) AS uses"],
+        from_=stages.add("words", once),
+    )
+    shared = sql(
+        "uses > 1 AND (uses < 0.95 * texts OR texts < 10) AND :lettered",
+        lettered=syntax.matches(col("value"), "^[^0-9]+$"),
+    )
+    return stages.finish(
+        select(
+            [
+                "feature",
+                "CAST(count(*) AS DOUBLE) / max(texts)",
+                sql(
+                    "CAST(count(DISTINCT CASE WHEN :shared THEN text END) AS DOUBLE) / max(texts)",
+                    shared=shared,
+                ),
+                "CAST(count(DISTINCT value) AS DOUBLE) / max(texts)",
+            ],
+            from_=spread,
+            group=["feature"],
+        )
+    )

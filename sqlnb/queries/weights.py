@@ -1,0 +1,270 @@
+"""Counts to the public tables, and to the weights that scoring looks up.
+
+The weights have a row per feature and value, with a list of one number per class. Some rows
+hold other lists of that shape: the priors, and each Gaussian feature's means and variances.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from sqlglot import exp
+
+from sqlnb.engines.syntax import Syntax
+from sqlnb.features import KINDS
+from sqlnb.features.bernoulli import ANY_TEXT
+from sqlnb.features.gaussian import smoothed_variance
+from sqlnb.features.kind import Estimator
+from sqlnb.features.multinomial import WORDY
+from sqlnb.queries.counting import CLASS_TOTAL
+from sqlnb.spec import Feature, Spec
+from sqlnb.trees import (
+    Expr,
+    Query,
+    Relation,
+    Stages,
+    aliases,
+    case,
+    cast,
+    col,
+    join,
+    one_of,
+    relation,
+    select,
+    sql,
+    union_all,
+    values,
+)
+
+PRIOR, MEAN, VARIANCE = "prior", "mean", "variance"
+
+# What an estimator may use, over all the values that share a distribution, for one class.
+_TOTALS = {
+    "class_n": "sum(n)",
+    "all_n": "sum(value_n)",
+    "value_count": "count(*)",
+    "text_n": "sum(CASE WHEN value = :any THEN n END)",
+    "text_rows": "sum(CASE WHEN value = :any THEN row_count END)",
+}
+
+
+def class_counts(syntax: Syntax, spec: Spec, counts: Relation) -> Query:
+    stages = Stages()
+    priors = _priors(stages, spec, _classes(stages, spec), counts)
+    label = aliases({"class": syntax.as_label(spec.target, col("class"))})
+    return stages.finish(select([*label, "n", "prior"], from_=priors, order=["place"]))
+
+
+def joint_counts(syntax: Syntax, spec: Spec, counts: Relation) -> Query:
+    stages = Stages()
+    estimators = _Estimators(spec)
+    estimates = _estimates(stages, spec, estimators, _classes(stages, spec), counts)
+    wordy = [f.id for f in spec.features if f.family in WORDY and f.kind != "categorical"]
+    columns = {
+        "feature": col("name"),
+        "value": col("value"),
+        "class": syntax.as_label(spec.target, col("class")),
+        "n": col("n"),
+        "smoothed_n": col("smoothed_n"),
+        "log_likelihood": sql("CASE WHEN p > 0 THEN ln(p) ELSE :never END", never=-math.inf),
+    }
+    shown = sql(
+        "NOT :is_word OR (row_count > 0 AND value <> :any)",
+        is_word=one_of(col("feature", estimates), wordy),
+        any=ANY_TEXT,
+    )
+    return stages.finish(select(aliases(columns), from_=estimates, where=shown))
+
+
+def weights(syntax: Syntax, spec: Spec, counts: Relation, fitted: Relation | None = None) -> Query:
+    """`fitted` holds any (feature, value, class, weight) to add to those that follow from counts."""
+    stages = Stages()
+    classes = _classes(stages, spec)
+    estimators = _Estimators(spec)
+
+    def rows(from_: Relation, feature: Expr, value: Expr, weight: Expr, **more: Expr) -> Query:
+        columns = {"feature": feature, "value": value, "spelling": value, "weight": weight}
+        return select(["place", *aliases(columns | {"veto": sql("0e0")} | more)], from_=from_)
+
+    priors = _priors(stages, spec, classes, counts)
+    parts = [rows(priors, sql(str(CLASS_TOTAL)), cast(PRIOR, "text"), col("prior"))]
+    if estimators.features:
+        evidence = rows(
+            _estimates(stages, spec, estimators, classes, counts),
+            col("feature"),
+            col("value"),
+            sql("strength * :weight", weight=estimators.pick(lambda each: each.weight)),
+            spelling=col("spelling"),
+            **({"veto": estimators.pick(lambda each: each.veto)} if spec.has_vetoes else {}),
+        )
+        parts.append(evidence if fitted is None else _plus(evidence, classes, fitted))
+    if gaussians := [f for f in spec.features if f.id not in estimators.features]:
+        moments = _moments(stages, syntax, spec, gaussians, classes, counts)
+        parts += [rows(moments, col("feature"), cast(of, "text"), col(of)) for of in (MEAN, VARIANCE)]
+
+    lists = {"weights": syntax.ordered_list(col("weight"), col("place"))}
+    if spec.has_vetoes:
+        lists["vetoes"] = syntax.ordered_list(col("veto"), col("place"))
+    keys = ["feature", "value", "spelling"]
+    long = stages.add("evidence", union_all(parts))
+    return stages.finish(select([*keys, *aliases(lists)], from_=long, group=keys))
+
+
+class _Estimators:
+    """The distinct formulas among a model's counted features."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._users: dict[Estimator, list[int]] = {}
+        self.features: dict[int, Feature] = {}
+        known: dict[object, Estimator | None] = {}
+        for feature in spec.features:
+            alike = feature.kind, feature.family
+            if alike not in known:
+                known[alike] = KINDS[feature.kind].estimator(feature, spec)
+            if estimator := known[alike]:
+                self._users.setdefault(estimator, []).append(feature.id)
+                self.features[feature.id] = feature
+
+    def pick(self, formula: Callable[[Estimator], Expr]) -> Expr:
+        """Each row's own feature's formula."""
+        branches = [(one_of(col("feature"), ids), formula(e)) for e, ids in self._users.items()]
+        return case(branches[:-1], branches[-1][1]) if branches else cast(None, "double")
+
+    def use(self, name: str) -> bool:
+        formulas = [formula for each in self._users for formula in vars(each).values()]
+        return any(found.name == name for tree in formulas for found in tree.find_all(exp.Column))
+
+
+def _classes(stages: Stages, spec: Spec) -> str:
+    places = [(spelling, place) for place, spelling in enumerate(spec.classes, 1)]
+    return stages.add("classes", values(["class", "place"], places))
+
+
+def _priors(stages: Stages, spec: Spec, classes: str, counts: Relation) -> str:
+    on = sql("c.class = k.class AND c.feature = :total", total=CLASS_TOTAL)
+    if spec.priors is None:
+        share = col("n", "c")
+    elif isinstance(spec.priors, str):
+        share = sql("1e0")
+    else:
+        share = case(spec.priors.items(), 0.0, of=col("class", "k"))
+    sizes = select(
+        ["k.class", "k.place", "coalesce(c.n, 0e0) AS n"],
+        share=sql("CASE WHEN c.n > 0 THEN :share ELSE 0e0 END", share=share),
+        from_=relation(classes, "k"),
+        joins=[join(counts, "c", on, "LEFT")],
+    )
+    shares = stages.add("class_sizes", sizes)
+    # A window over everything would do as well, but makes Spark warn about it.
+    overall = join(select(total=sql("nullif(sum(share), 0)"), from_=shares), "overall")
+    prior = sql("coalesce(share / total, 0e0)")
+    return stages.add(
+        "priors", select(["class", "place", "n"], prior=prior, from_=shares, joins=[overall])
+    )
+
+
+def _estimates(
+    stages: Stages, spec: Spec, estimators: _Estimators, classes: str, counts: Relation
+) -> str:
+    """Every value by every class, with its count and its smoothed probability."""
+    settings = values(
+        ["feature", "name", "distribution", "alpha", "strength"],
+        [
+            (f.id, f.name, KINDS[f.kind].distribution(f, spec), spec.alpha_of(f), f.strength)
+            for f in spec.features
+        ],
+    )
+    seen: Query = select(
+        ["feature", "value", "spelling", "n", "1 AS classes"],
+        from_=counts,
+        where=sql("feature <> :total AND mean IS NULL", total=CLASS_TOTAL),
+    )
+    declared = [
+        (feature.id, value, value, 0.0, 0)
+        for feature in spec.features
+        for value in KINDS[feature.kind].declared_values(feature)
+    ]
+    if declared:
+        seen = union_all([seen, values(["feature", "value", "spelling", "n", "classes"], declared)])
+    vocabulary = select(
+        ["feature", "value", "max(spelling) AS spelling"],
+        value_n=sql("sum(n)"),
+        value_classes=sql("sum(classes)"),
+        from_=seen,
+        group=["feature", "value"],
+    )
+    cell = sql("c.feature = v.feature AND c.value = v.value AND c.class = k.class")
+    grid = select(
+        ["v.*", "f.name", "f.distribution", "f.alpha", "f.strength", "k.class", "k.place"],
+        n=sql("coalesce(c.n, 0e0)"),
+        row_count=sql("coalesce(c.row_count, 0)"),
+        from_=relation(stages.add("values", vocabulary), "v"),
+        joins=[
+            join(stages.add("features", settings), "f", sql("f.feature = v.feature")),
+            join(classes, "k"),
+            join(counts, "c", cell, "LEFT"),
+        ],
+    )
+    totals = {
+        name: sql(f"{total} OVER (PARTITION BY distribution, place)", any=ANY_TEXT)
+        for name, total in _TOTALS.items()
+        if estimators.use(name)
+    }
+    totalled = select(["*", *aliases(totals)], from_=stages.add("grid", grid))
+    estimates = select(
+        ["*"],
+        smoothed_n=estimators.pick(lambda each: each.smoothed_n),
+        p=estimators.pick(lambda each: each.p),
+        from_=stages.add("totals", totalled),
+    )
+    return stages.add("estimates", estimates)
+
+
+def _plus(evidence: Query, classes: str, fitted: Relation) -> Query:
+    cell = sql("x.feature = e.feature AND x.value = e.value AND x.class = k.class")
+    return select(
+        ["e.place", "e.feature", "e.value", "e.spelling"],
+        weight=sql("e.weight + coalesce(x.weight, 0e0)"),
+        veto=col("veto", "e"),
+        from_=relation(evidence, "e"),
+        joins=[join(classes, "k", sql("k.place = e.place")), join(fitted, "x", cell, "LEFT")],
+    )
+
+
+def _moments(
+    stages: Stages,
+    syntax: Syntax,
+    spec: Spec,
+    gaussians: list[Feature],
+    classes: str,
+    counts: Relation,
+) -> str:
+    """Each class's mean and variance. A class with no values takes those of all the rows."""
+    centred = select(
+        ["feature", "n", "mean", "m2"],
+        centre=sql("sum(n * mean) OVER (PARTITION BY feature) / sum(n) OVER (PARTITION BY feature)"),
+        from_=counts,
+        where=sql("mean IS NOT NULL AND n > 0"),
+    )
+    between = syntax.square(sql("mean - centre"))
+    overall = select(
+        ["feature", "max(centre) AS mean"],
+        variance=sql("sum(m2 + n * :between) / sum(n)", between=between),
+        from_=centred,
+        group=["feature"],
+    )
+    epsilon: Expr = cast(None, "double")
+    if spec.epsilon is not None:
+        scaled = [(f.id, spec.epsilon / f.unit / f.unit) for f in gaussians if f.unit != 1]
+        capped = [(id_, min(amount, 1e200)) for id_, amount in scaled]
+        epsilon = case(capped, spec.epsilon, of=col("feature", "o"))
+    own = sql("coalesce(c.m2 / c.n, o.variance)")
+    cell = sql("c.feature = o.feature AND c.class = k.class AND c.n > 0")
+    moments = select(
+        ["o.feature", "k.place", "coalesce(c.mean, o.mean) AS mean"],
+        variance=smoothed_variance(own, col("variance", "o"), epsilon),
+        from_=relation(stages.add("overall", overall), "o"),
+        joins=[join(classes, "k"), join(counts, "c", cell, "LEFT")],
+    )
+    return stages.add("moments", moments)
