@@ -75,6 +75,14 @@ class Engine(ABC):
     def __init__(self, connection: Any) -> None:
         self.connection = connection
 
+    @classmethod
+    @abstractmethod
+    def connect(cls, address: str, *, read_only: bool) -> Any:
+        """A connection for the command line, on which each statement commits by itself."""
+
+    def close(self) -> None:
+        self.connection.close()
+
     # Running SQL
 
     @abstractmethod
