@@ -67,7 +67,7 @@ class Reading:
 class Engine(ABC):
     """A connection. Every failure of the database leaves it as a `sqlnb.Error`."""
 
-    syntax: ClassVar[Syntax]
+    syntax: Syntax
     transactional: ClassVar[bool] = True
     reads_files: ClassVar[bool] = False
     has_macros: ClassVar[bool] = False

@@ -62,7 +62,13 @@ class Syntax(ABC):
     # Statements, names and types
 
     def render(self, tree: Expr, *, pretty: bool = False) -> str:
-        return tree.sql(self.dialect, pretty=pretty, unsupported_level=ErrorLevel.RAISE)
+        return self.prepared(tree.copy()).sql(
+            self.dialect, copy=False, pretty=pretty, unsupported_level=ErrorLevel.RAISE
+        )
+
+    def prepared(self, tree: Expr) -> Expr:
+        """A private copy of a statement, checked and edited in place to suit the dialect."""
+        return tree
 
     def identifier(self, name: str) -> exp.Identifier:
         """A user's name for a column or table."""
@@ -115,7 +121,7 @@ class Syntax(ABC):
 
     # Text
 
-    non_word: ClassVar[str] = r"[^\p{L}\p{M}\p{N} ]"
+    non_word: str = r"[^\p{L}\p{M}\p{N} ]"
     first_group: ClassVar[str] = r"\1"
 
     @abstractmethod

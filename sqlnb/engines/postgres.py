@@ -1,0 +1,478 @@
+"""PostgreSQL, through psycopg 3. The syntax needs no driver, so that export works without one."""
+
+from __future__ import annotations
+
+import re
+import sys
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sqlglot import exp
+from sqlglot.expressions import Select
+
+from sqlnb.engines.base import Column, Engine, Kind, Name, Row
+from sqlnb.engines.syntax import Syntax
+from sqlnb.errors import Error
+from sqlnb.spec import Family
+from sqlnb.trees import (
+    Expr,
+    Part,
+    Query,
+    Relation,
+    array,
+    call,
+    cast,
+    col,
+    literal,
+    named,
+    quoted,
+    select,
+    sql,
+    values,
+    verbatim,
+)
+
+if TYPE_CHECKING:
+    from psycopg import Connection, Cursor
+
+LONGEST_NAME = 63  # bytes
+MOST_ROWS_SENT = 50_000  # a larger result stays on the server until it is read
+
+# Those whose lower case knows every script, best first, and then the database's own.
+_COLLATIONS = ("und-x-icu", "pg_c_utf8", "C.utf8", "default")
+
+_SETTINGS = {
+    "jit": "off",  # compiling a model's long expressions takes longer than it saves
+    "cursor_tuple_fraction": "1",  # plan for every row being read
+    "standard_conforming_strings": "on",
+    "extra_float_digits": "1",  # a double keeps every digit as text
+    "DateStyle": "ISO",
+}
+
+_FAMILIES = {
+    # By name,
+    **dict.fromkeys(["int2", "int4", "int8"], Family.INTEGER),
+    **dict.fromkeys(["float4", "float8"], Family.FLOAT),
+    "numeric": Family.DECIMAL,
+    "date": Family.DATE,
+    "timestamp": Family.TIMESTAMP,
+    "timestamptz": Family.INSTANT,
+    "uuid": Family.TEXT,
+    # or else by category: arrays, booleans, enums and strings.
+    "A": Family.LIST,
+    "B": Family.BOOLEAN,
+    "E": Family.TEXT,
+    "S": Family.TEXT,
+}
+
+_REMEDIES = {  # by SQLSTATE
+    "25006": "Use a connection that may write.",
+    "2BP01": "Drop what depends on it first, or choose another name.",
+    "3F000": 'Create the schema, or put a name that holds a dot in "double quotes".',
+    "40001": "Another writer changed it first. Try again.",
+    "40P01": "Another writer was in the way. Try again.",
+    "42501": "Ask for that privilege, or name a schema where you have it.",
+    "53100": "Free some disk space on the server.",
+    "54011": "Use fewer features or classes, or pass fewer columns through with `keep`.",
+    "55006": "Close the cursor that an earlier call returned.",
+}
+
+
+class PostgresSyntax(Syntax):
+    dialect = "postgres"
+    title = "PostgreSQL"
+    materializes = True
+
+    def __init__(self, collation: str = _COLLATIONS[0]) -> None:
+        self._collation = collation
+
+    def prepared(self, tree: Expr) -> Expr:
+        for node in tree.find_all(exp.Literal, exp.Identifier):
+            if isinstance(node, exp.Identifier):
+                _check_length(node.name)
+            elif not node.is_string and "e" in node.name:  # Even 1e0 would be a NUMERIC.
+                node.set("this", f"{node.name}::float8")
+            elif "\0" in node.name:
+                raise Error(f"PostgreSQL cannot hold {node.name!r}. Remove the NUL character.")
+        return tree
+
+    def fenced(self, stage: Select) -> Select:
+        # The planner would otherwise copy each column's expression into every use of it.
+        return Select(**stage.args | {"offset": exp.Offset(expression=literal(0))})
+
+    def whole_row(self, table: str, *, first: bool) -> Expr:
+        # There is no `* EXCEPT`, so the columns travel as one composite value.
+        return named(col(table), "nb_whole") if first else col("nb_whole", table)
+
+    def spread_row(self, internal: Sequence[Expr]) -> Expr:
+        return exp.Dot(this=exp.Paren(this=col("nb_whole")), expression=exp.Star())
+
+    def row_hash(self, values: Sequence[Expr]) -> Expr:
+        hashed = call("HASHTEXTEXTENDED", _collated(cast(call("ROW", *values), "text"), "C"), 0)
+        return sql("(:hashed & :positive)", hashed=hashed, positive=2**63 - 1)
+
+    def is_nan(self, number: Expr) -> Expr:
+        return sql(":x = :nan", x=number, nan=cast("NaN", "double"))
+
+    # A result too small for a double is an error here, not a zero. These two stop well short of
+    # that, to leave room for the products that they go into.
+
+    def exp(self, power: Expr) -> Expr:
+        return sql("CASE WHEN :x < -7e2 THEN 0e0 ELSE exp(:x) END", x=power)
+
+    def square(self, number: Expr) -> Expr:
+        return sql("CASE WHEN abs(:x) < 1e-60 THEN 0e0 ELSE :x * :x END", x=number)
+
+    def in_utc(self, instant: Expr) -> Expr:
+        return call("TIMEZONE", "UTC", instant)
+
+    def weekday(self, time: Expr) -> Expr:
+        return call("DATE_PART", "isodow", time)
+
+    @cached_property
+    def non_word(self) -> str:
+        """Spelt out as ranges: there is no \\p{L}, and [:alpha:] follows the locale."""
+
+        def in_word(character: str) -> bool:
+            return unicodedata.category(character)[0] in "LMN"
+
+        runs = groupby(map(chr, range(sys.maxunicode + 1)), in_word)
+        words = ("".join(run) for is_word, run in runs if is_word)
+        return "[^ " + "".join(f"{run[0]}-{run[-1]}" for run in words) + "]"
+
+    def composed(self, text: Expr) -> Expr:
+        return call("NORMALIZE", text)
+
+    def lower(self, text: Expr) -> Expr:
+        return _collated(super().lower(_collated(text, self._collation)), "C")
+
+    def lower_ascii(self, text: Expr) -> Expr:
+        return super().lower_ascii(_collated(text, "C"))
+
+    def is_ascii(self, text: Expr) -> Expr:
+        return sql(":bytes = length(:text)", bytes=call("OCTET_LENGTH", text), text=text)
+
+    def replace_all(self, text: Expr, pattern: str, replacement: str) -> Expr:
+        return call("REGEXP_REPLACE", text, pattern, replacement, "g")
+
+    def split(self, text: Expr) -> Expr:
+        return call("STRING_TO_ARRAY", text, " ")
+
+    def numbers(self, items: Sequence[float]) -> Expr:
+        return cast("{" + ",".join(repr(float(item)) for item in items) + "}", "array<double>")
+
+    def element(self, items: Expr, position: Expr) -> Expr:
+        return exp.Bracket(this=exp.Paren(this=items), expressions=[position], offset=1)
+
+    def position(self, items: Sequence[Part], item: Expr) -> Expr:
+        return call("ARRAY_POSITION", array(items), item)
+
+    def each(self, items: Expr, change: Callable[[Expr], Expr]) -> Expr:
+        return self._rebuilt(items, change(col("value")))
+
+    def distinct(self, items: Expr) -> Expr:
+        return self._rebuilt(items, col("value"), distinct=True)
+
+    def _rebuilt(self, items: Expr, item: Expr, *, distinct: bool = False) -> Expr:
+        """There are no lambdas, so a list is changed by a query over its items."""
+        each = select(value=call("UNNEST", items))
+        return call("ARRAY", select([item], from_=each, distinct=distinct))
+
+    def explode(self, kept: Sequence[Expr], source: Relation, items: Expr) -> Select:
+        return select(kept, value=call("UNNEST", items), from_=source)
+
+    def unpivot(
+        self, kept: Sequence[Expr], source: Relation, columns: Mapping[str, Sequence[Part]]
+    ) -> Select:
+        lists = [named(call("UNNEST", array(items)), name) for name, items in columns.items()]
+        return select([*kept, *lists], from_=source)
+
+
+def _collated(text: Expr, collation: str) -> Expr:
+    return exp.Paren(this=exp.Collate(this=exp.Paren(this=text), expression=quoted(collation)))
+
+
+def _check_length(name: str) -> None:
+    if len(name.encode()) > LONGEST_NAME:
+        raise Error(
+            f"PostgreSQL would cut the name {name!r} at {LONGEST_NAME} bytes. Choose a shorter one."
+        )
+
+
+class Postgres(Engine):
+    """Leaves a connection as it was: idle and committed, or in the caller's own transaction."""
+
+    syntax = PostgresSyntax()
+
+    connection: Connection[Any]
+
+    def __init__(self, connection: Any) -> None:
+        from psycopg import Connection
+
+        if not isinstance(connection, Connection):
+            raise Error(
+                f"sqlnb cannot use psycopg's {type(connection).__name__}. "
+                "Give the Connection that psycopg.connect returns."
+            )
+        super().__init__(connection)
+        self._configured = False
+        with self._translated():
+            for side in ("server_encoding", "client_encoding"):
+                if (encoding := connection.info.parameter_status(side)) != "UTF8":
+                    raise Error(f"The {side} is {encoding}. Use a database and client in UTF8.")
+        present = sql("to_regcollation(quote_ident(name)) IS NOT NULL")
+        choices = values(["name"], [[name] for name in _COLLATIONS])
+        self.syntax = PostgresSyntax(
+            self.fetch(select(["name"], from_=choices, where=present))[0][0]
+        )
+
+    @classmethod
+    def connect(cls, address: str, *, read_only: bool) -> Connection[Any]:
+        try:
+            import psycopg
+        except ImportError:
+            raise Error("PostgreSQL needs a driver. Run: pip install 'sqlnb[postgres]'") from None
+
+        if not _is_well_formed(address):
+            raise Error(
+                "The address is not of the form postgresql://user:password@host:port/database. "
+                "Percent-encode any @, /, & or % in the user name and password."
+            )
+        try:
+            return psycopg.connect(
+                address, autocommit=True, client_encoding="UTF8", fallback_application_name="sqlnb"
+            )
+        except psycopg.Error as error:
+            # Not chained, as the driver's exception carries the connection and its password.
+            cause = str(error).strip()
+        raise Error(f"Cannot connect to PostgreSQL: {cause}\nCheck the address and the server.")
+
+    # Running SQL
+
+    def fetch(self, statement: Expr) -> list[Row]:
+        text = self.syntax.render(statement)
+        with self.transaction():
+            cursor = self._execute(text)
+            return cursor.fetchall() if cursor.description else []
+
+    def result(self, query: Query, *, detached: bool = False) -> Cursor[Any]:
+        text = self.syntax.render(query)
+        # A commit stores a held cursor's rows. Until then, it needs the tables that it reads.
+        whole = detached and self._status != "IDLE"
+        with self._translated():
+            held = self.connection.cursor(str(Name.scratch()), scrollable=True, withhold=True)
+        try:
+            with self.transaction():
+                held.execute(text)
+            with self.transaction():
+                count = "ALL" if whole else MOST_ROWS_SENT + 1
+                sent = self.connection.execute(f"FETCH {count} FROM {held.name}", prepare=False)
+                if whole or sent.rowcount <= MOST_ROWS_SENT:
+                    held.close()
+                    return sent
+                held.scroll(0, "absolute")
+                return held
+        except BaseException:
+            with suppress(Error), self._translated():
+                held.close()
+            raise
+
+    def preview(self, result: Cursor[Any]) -> tuple[list[str], Iterator[Row]]:
+        from psycopg.rows import tuple_row
+
+        def rows() -> Iterator[Row]:
+            with self._translated(), result:
+                result.row_factory = tuple_row
+                while batch := result.fetchmany(10_000):
+                    yield from batch
+
+        return [column.name for column in result.description or []], rows()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        if self._status == "INERROR":
+            raise Error("The connection's transaction has failed. Roll it back first.")
+        # psycopg begins and commits on an idle connection, and otherwise sets a savepoint.
+        with self._translated(), self.connection.transaction():
+            if self._configured:
+                yield
+                return
+            before = self._configure(_SETTINGS)
+            self._configured = True
+            try:
+                yield
+            finally:
+                self._configured = False
+            self._configure(before)  # After a failure, the rollback does this.
+
+    @contextmanager
+    def exclusive(self, name: Name) -> Iterator[None]:
+        *outer, table = name.parts
+        schema = outer[-1] if outer else call("CURRENT_SCHEMA")
+        key = call("HASHTEXTEXTENDED", call("CONCAT_WS", ".", "sqlnb", schema, table), 0)
+        with self.transaction():
+            self.run(select([call("PG_ADVISORY_XACT_LOCK", key)]))
+            yield
+
+    @property
+    def _status(self) -> str:
+        return self.connection.info.transaction_status.name
+
+    def _execute(self, text: str) -> Cursor[Row]:
+        from psycopg.rows import tuple_row
+
+        # With no parameters, psycopg leaves a % alone.
+        return self.connection.cursor(row_factory=tuple_row).execute(text, prepare=False)
+
+    def _configure(self, settings: Mapping[str, str]) -> dict[str, str]:
+        """Change settings until the transaction ends, and return what they were."""
+        reads = [call("CURRENT_SETTING", name) for name in settings]
+        writes = [call("SET_CONFIG", name, value, True) for name, value in settings.items()]
+        (row,) = self._execute(self.syntax.render(select(reads + writes)))
+        return dict(zip(settings, row, strict=False))
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        import psycopg
+
+        try:
+            yield
+        except psycopg.Error as error:
+            cause = error.diag.message_primary or str(error).strip()
+            if self.connection.closed:
+                cause = f"The connection to PostgreSQL was lost: {cause}"
+                remedy = "Connect and try again. What was not committed has been undone."
+            else:
+                remedy = _REMEDIES.get(error.sqlstate or "", error.diag.message_hint or "")
+            lines = [cause, error.diag.message_detail, remedy]
+            raise Error("\n".join(filter(None, lines))) from error
+
+    # The catalog
+
+    def columns(self, source: Expr) -> list[Column]:
+        text = self.syntax.render(select(["*"], from_=source, limit=0))
+        with self.transaction():
+            cursor = self._execute(text)
+            if not cursor.description or not (result := cursor.pgresult):
+                return []
+            keys = [(result.ftype(at), result.fmod(at)) for at in range(result.nfields)]
+            types = {
+                (id_, modifier): (
+                    _FAMILIES.get(name) or _FAMILIES.get(category, Family.OTHER),
+                    text,
+                )
+                for id_, modifier, name, category, text in self.fetch(
+                    sql(_TYPES, wanted=values(["id", "modifier"], set(keys)))
+                )
+            }
+        names = [column.name for column in cursor.description]
+        return [Column(name, *types[key]) for name, key in zip(names, keys, strict=True)]
+
+    def kind_of(self, name: Name) -> Kind | None:
+        found = self._find(name, "kind")
+        return found[0][0] if found else None
+
+    def view_text(self, name: Name) -> str:
+        return next((text or "" for (text,) in self._find(name, "pg_get_viewdef(id)")), "")
+
+    def _find(self, name: Name, column: str) -> list[Row]:
+        *outer, table = (cast(part, "text") for part in name.parts)  # As a `name` it would be cut.
+        place = ["visible", "namespace = :a", "current_database() = :a AND namespace = :b"]
+        where = sql(
+            "name = :table AND :place",
+            table=table,
+            place=sql(place[len(outer)], **dict(zip("ab", outer, strict=False))),
+        )
+        return self.fetch(select([column], from_=verbatim(_CATALOG), where=where))
+
+    def names_ending(self, suffix: str) -> list[Name]:
+        where = sql("usable AND right(name, :size) = :suffix", size=len(suffix), suffix=suffix)
+        columns = ["namespace", "name", "visible"]
+        found = self.fetch(select(columns, from_=verbatim(_CATALOG), where=where))
+        return [Name((name,) if visible else (schema, name)) for schema, name, visible in found]
+
+    def unquoted(self, part: str) -> str:
+        return part.encode().lower().decode()  # Only ASCII letters are folded.
+
+    def check_name(self, name: str, *, column: bool = False) -> None:
+        super().check_name(name, column=column)
+        _check_length(name)
+
+    # Tables
+
+    def replace(self, name: Name, query: Query, kind: Kind = "TABLE") -> None:
+        with self.transaction():
+            if self.kind_of(name) is None:
+                self.run(self.creation(name, query, kind))
+                return
+            # The query may read the table that it replaces.
+            new = Name((*name.parts[:-1], *Name.scratch().parts))
+            self.run(self.creation(new, query, kind))
+            self.drop(name, kind)
+            self.rename(new, name)
+
+    @contextmanager
+    def scratch(self, query: Query) -> Iterator[exp.Table]:
+        with super().scratch(query) as table:
+            self._analyze(table)
+            yield table
+
+    @contextmanager
+    def uploaded(self, columns: Mapping[str, Sequence[Any]]) -> Iterator[exp.Table]:
+        empty = [
+            named(cast(None, _type_of(items)), quoted(name)) for name, items in columns.items()
+        ]
+        lists = (
+            each.tolist() if isinstance(each, np.ndarray) else each for each in columns.values()
+        )
+        with super().scratch(select(empty, limit=0)) as table:
+            statement = f"COPY {self.syntax.render(table)} FROM STDIN"
+            with self.transaction(), self.connection.cursor().copy(statement) as copy:
+                for row in zip(*lists, strict=True):
+                    copy.write_row(row)
+            self._analyze(table)
+            yield table
+
+    def _analyze(self, table: exp.Table) -> None:
+        """Without statistics, the planner takes a new table for tiny and joins it by loops."""
+        self.run(exp.Analyze(tables=[table]))
+
+    def row_id(self, columns: Sequence[Column]) -> list[Expr]:
+        return [col("tableoid"), col("ctid")]  # A ctid is unique only within one partition.
+
+
+_CATALOG = """(
+    SELECT c.oid AS id, n.nspname AS namespace, c.relname AS name,
+           CASE WHEN c.relkind IN ('v', 'm') THEN 'VIEW' ELSE 'TABLE' END AS kind,
+           pg_table_is_visible(c.oid) AS visible, has_schema_privilege(n.oid, 'USAGE') AS usable
+    FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
+    WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND NOT pg_is_other_temp_schema(n.oid)
+) AS relations"""
+
+_TYPES = """
+    SELECT id, modifier, typname, typcategory, format_type(oid, modifier)
+    FROM (:wanted) AS wanted JOIN pg_type ON oid = id
+"""
+
+
+def _type_of(items: Sequence[Any]) -> str:
+    kind = items.dtype.kind if isinstance(items, np.ndarray) else ""
+    return {"b": "boolean", "i": "bigint", "u": "bigint", "f": "double"}.get(kind, "text")
+
+
+def _is_well_formed(address: str) -> bool:
+    """If not, part of a password could be taken for a host or a port, and quoted in an error."""
+    from psycopg import ProgrammingError
+    from psycopg.conninfo import conninfo_to_dict
+
+    try:
+        port = conninfo_to_dict(address).get("port", "")
+    except (ProgrammingError, UnicodeError):
+        return False
+    one_at_sign = re.fullmatch(r"\w+://([^@/]*@)?[^@]*", address)
+    return bool(one_at_sign and re.fullmatch(r"[\d,]*", str(port)))
