@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import re
-import sys
-import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
-from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +12,7 @@ from sqlglot import exp
 from sqlglot.expressions import Select
 
 from sqlnb.engines.base import Column, Engine, Kind, Name, Row
+from sqlnb.engines.letters import non_word_ranges
 from sqlnb.engines.syntax import Syntax
 from sqlnb.errors import Error
 from sqlnb.spec import Family
@@ -87,6 +84,7 @@ class PostgresSyntax(Syntax):
     dialect = "postgres"
     title = "PostgreSQL"
     materializes = True
+    has_star_except = False
 
     def __init__(self, collation: str = _COLLATIONS[0]) -> None:
         self._collation = collation
@@ -134,16 +132,9 @@ class PostgresSyntax(Syntax):
     def weekday(self, time: Expr) -> Expr:
         return call("DATE_PART", "isodow", time)
 
-    @cached_property
+    @property
     def non_word(self) -> str:
-        """Spelt out as ranges: there is no \\p{L}, and [:alpha:] follows the locale."""
-
-        def in_word(character: str) -> bool:
-            return unicodedata.category(character)[0] in "LMN"
-
-        runs = groupby(map(chr, range(sys.maxunicode + 1)), in_word)
-        words = ("".join(run) for is_word, run in runs if is_word)
-        return "[^ " + "".join(f"{run[0]}-{run[-1]}" for run in words) + "]"
+        return non_word_ranges()
 
     def composed(self, text: Expr) -> Expr:
         return call("NORMALIZE", text)

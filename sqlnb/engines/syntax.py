@@ -105,6 +105,10 @@ class Syntax(ABC):
     def is_nan(self, number: Expr) -> Expr:
         return call("ISNAN", number)
 
+    def fixed_point(self, spelling: Expr) -> Expr:
+        """A number's text, written again with exactly 15 decimal places."""
+        return cast(cast(spelling, "decimal(38, 15)"), "text")
+
     def exp(self, power: Expr) -> Expr:
         return sql("exp(:power)", power=power)
 
@@ -121,8 +125,12 @@ class Syntax(ABC):
 
     # Text
 
-    non_word: str = r"[^\p{L}\p{M}\p{N} ]"
     first_group: ClassVar[str] = r"\1"
+
+    @property
+    def non_word(self) -> str:
+        """A pattern for one character that is neither a space nor part of a word."""
+        return r"[^\p{L}\p{M}\p{N} ]"
 
     @abstractmethod
     def composed(self, text: Expr) -> Expr:

@@ -40,7 +40,7 @@ def _plain_number(syntax: Syntax, spelling: Expr) -> Expr:
                 ELSE :extreme END""",
         spelling=spelling,
         number=cast(spelling, "double"),
-        digits=syntax.replace_all(cast(cast(spelling, "decimal(38, 15)"), "text"), "[.]?0*$", ""),
+        digits=syntax.replace_all(syntax.fixed_point(spelling), "[.]?0*$", ""),
         extreme=syntax.replace_all(
             syntax.replace_all(sql("lower(:x)", x=spelling), "([.]0)?e[+]?", "e"), "inity", ""
         ),
