@@ -2,23 +2,69 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-
-from sqlglot import exp
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
 
 from sqlnb.engines.base import Engine
-from sqlnb.sources.files.file import File, extension
+from sqlnb.errors import Error
+from sqlnb.sources.files.cells import loose, scan, stacked
+from sqlnb.sources.files.content import Content, unpacked
+from sqlnb.sources.files.delimited import load_delimited
+from sqlnb.sources.files.file import STANDARD_INPUT, File, Format, matches
+from sqlnb.sources.files.json_records import load_json
+from sqlnb.sources.files.survey import survey
+from sqlnb.sources.files.workbook import load_workbook
 from sqlnb.sources.source import Source
 from sqlnb.spec import Family
-from sqlnb.trees import call, select, sql
+
+_LOADERS = {
+    Format.DELIMITED: load_delimited,
+    Format.JSON: load_json,
+    Format.WORKBOOK: load_workbook,
+}
 
 
 @contextmanager
 def open_file(engine: Engine, file: File, expected: Mapping[str, Family]) -> Iterator[Source]:
-    reader = call("read_parquet", str(file.path))
-    if extension(file.path) != ".parquet":
-        types = sql("auto_type_candidates = ['BIGINT', 'DOUBLE', 'DATE']")
-        reader = call("read_csv", str(file.path), sql("header = :h", h=file.header), types)
-    with engine.scratch(select(["*"], from_=exp.Table(this=reader))) as rows:
-        yield Source(str(file), rows, tuple(engine.columns(rows)), ordered=True, transient=True)
+    """A file's rows in order. `expected` gives the types of a model's columns, when scoring."""
+    with ExitStack() as stack:
+        try:
+            source = _open(stack, engine, file, {loose(k): v for k, v in expected.items()})
+        except OSError as error:
+            raise Error(
+                f"Cannot read {file}: {error.strerror or error}. Check that it may be read, and "
+                "that the temporary folder has room."
+            ) from error
+        yield source
+
+
+def _open(stack: ExitStack, engine: Engine, file: File, expected: Mapping[str, Family]) -> Source:
+    pattern = os.fspath(file.path)
+    paths = [Path(pattern)] if pattern == STANDARD_INPUT else matches(pattern)
+    if not paths:
+        raise Error(f"There is no file {pattern!r}. Check its name and folder.")
+    contents = [stack.enter_context(unpacked(path)) for path in paths]
+    formats = {content.format for content in contents}
+    if len(formats) > 1:
+        raise Error(f"{file} matches files of different formats. Use a narrower pattern.")
+    if formats == {Format.PARQUET}:
+        copied = paths != [content.path for content in contents]
+        return _parquet(engine, file, contents, copied)
+    load = _LOADERS[contents[0].format]
+    parts = [stack.enter_context(load(engine, content, file, expected)) for content in contents]
+    if formats == {Format.WORKBOOK}:
+        file = replace(file, decimal=file.decimal or ".")  # which its numbers were written with
+    return survey(engine, stack.enter_context(stacked(engine, parts)), file, expected)
+
+
+def _parquet(engine: Engine, file: File, contents: Sequence[Content], copied: bool) -> Source:
+    """Scanned in place, with the types that it has."""
+    paths = [content.path for content in contents]
+    if len(paths) == 1:
+        rows = scan("read_parquet", paths, hive_partitioning=False)
+    else:  # Without the union, every file would be cast to the types of the first.
+        rows = scan("read_parquet", paths, union_by_name=True)
+    return Source(str(file), rows, tuple(engine.columns(rows)), ordered=True, transient=copied)

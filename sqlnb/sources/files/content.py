@@ -1,0 +1,112 @@
+"""Get at what a file holds: its bytes, its format and its text."""
+
+from __future__ import annotations
+
+import gzip
+import logging
+import re
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import filterfalse
+from pathlib import Path
+from typing import IO, TextIO
+
+from sqlnb.errors import Error
+from sqlnb.sources.files.file import FORMATS, STANDARD_INPUT, Format, extension
+
+log = logging.getLogger("sqlnb")
+
+_GZIP = b"\x1f\x8b"
+_SIGNATURES = {
+    rb"PAR1[\0-\x1f]": Format.PARQUET,
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": Format.WORKBOOK,
+    rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"': Format.JSON,
+}
+
+
+@dataclass(frozen=True)
+class Content:
+    """One uncompressed file that can be read more than once."""
+
+    name: str  # for messages
+    path: Path
+    format: Format
+
+    def encoding(self) -> str:
+        """UTF-8, UTF-16 or Windows-1252. Among more choices, the library often guesses wrong."""
+        with self.path.open("rb") as stream:
+            blocks = iter(lambda: stream.read(1 << 16) + stream.readline(), b"")
+            telling = next(filterfalse(bytes.isascii, blocks), None)
+        if telling is None:
+            return "utf_8"
+        from charset_normalizer import from_bytes
+
+        found = from_bytes(
+            telling + b"\0" * (len(telling) % 2),  # The block may end halfway through UTF-16's \n.
+            cp_isolation=["utf_8", "utf_16", "cp1252"],
+            threshold=float("inf"),  # Data need not look like prose.
+            preemptive_behaviour=False,
+        ).best()
+        if found is None:
+            raise Error(f"Cannot tell the encoding of {self.name}. Name it with --encoding.")
+        if found.encoding == "cp1252":
+            log.info("Reading %s as Windows-1252. If it is not, use --encoding.", self.name)
+        return found.encoding
+
+    @contextmanager
+    def text(self, encoding: str) -> Iterator[TextIO]:
+        """The text after any byte order mark, with its line ends as they are."""
+        try:
+            with self.path.open(encoding=encoding, newline="") as stream:
+                if stream.read(1) != "\ufeff":
+                    stream.seek(0)
+                yield stream
+        except UnicodeError as error:
+            raise Error(
+                f"{self.name} is not all in {encoding}. Name its encoding with --encoding."
+            ) from error
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[Content]:
+    """The file itself, or a temporary copy if it is a pipe or is compressed."""
+    piped = str(path) == STANDARD_INPUT
+    name = "standard input" if piped else str(path)
+    named_format = FORMATS.get(extension(path), Format.DELIMITED)
+    with ExitStack() as stack:
+        try:
+            if piped:
+                path = stack.enter_context(_copied(sys.stdin.buffer))
+            elif not path.is_file():
+                path = stack.enter_context(_copied(stack.enter_context(path.open("rb"))))
+            if _start(path).startswith(_GZIP):
+                path = stack.enter_context(_copied(stack.enter_context(gzip.open(path))))
+            start = _start(path)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise Error(f"{name} is damaged or cut short: {error}. Get a whole copy.") from error
+        signed = (format_ for sign, format_ in _SIGNATURES.items() if re.match(sign, start))
+        yield Content(name, path, next(signed, named_format))
+
+
+@contextmanager
+def temporary_path() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="sqlnb-") as folder:
+        yield Path(folder, "rows")
+
+
+@contextmanager
+def _copied(stream: IO[bytes] | gzip.GzipFile) -> Iterator[Path]:
+    with temporary_path() as path:
+        with path.open("wb") as copy:
+            shutil.copyfileobj(stream, copy)
+        yield path
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(256)

@@ -1,0 +1,203 @@
+"""Decide which text columns hold numbers or dates, and in which notation.
+
+A sample proposes and the whole column decides, so a value far down is never misread unnoticed.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from sqlnb.engines.base import Engine, Reading
+from sqlnb.errors import Error
+from sqlnb.sources.files import dates, numbers
+from sqlnb.sources.files.file import File
+from sqlnb.sources.files.notation import Notation, Tally, tally
+from sqlnb.spec import NUMBERS, TIMES, Family
+from sqlnb.trees import Expr, col, sql, user_col
+
+log = logging.getLogger("sqlnb")
+
+_BOOLEAN = Notation("", Family.BOOLEAN, lambda cell: sql("TRY_CAST(:x AS BOOLEAN)", x=cell))
+
+
+@dataclass(frozen=True)
+class TextColumn:
+    name: str
+    slot: str
+    sample: Sequence[str]  # trimmed, and none of them missing
+    expected: Family | None  # by the model
+
+
+@dataclass
+class Verdict:
+    """What a column holds, and what its user should hear. With no reading, it is text."""
+
+    reading: Reading | None = None
+    notice: str = ""
+    refusal: str = ""
+
+
+class Readings(Mapping[str, Reading]):
+    """Speaks up about a column when it is first read, so that one left out stops nothing."""
+
+    def __init__(self, verdicts: Mapping[str, Verdict]) -> None:
+        self._verdicts = verdicts
+
+    def __getitem__(self, name: str) -> Reading:
+        verdict = self._verdicts[name]
+        if verdict.refusal:
+            raise Error(verdict.refusal)
+        if verdict.notice:
+            log.warning("%s", verdict.notice)
+            verdict.notice = ""
+        if verdict.reading is None:
+            raise KeyError(name)
+        return verdict.reading
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name, each in self._verdicts.items() if each.reading or each.refusal)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def interpret(
+    engine: Engine,
+    table: Expr,
+    columns: Sequence[TextColumn],
+    file: File,
+    delimiter: str | None,
+    shown: set[str],
+) -> dict[str, Verdict]:
+    """Judge each column. `shown` names the notations that the other columns are known to use."""
+    tallies = {
+        column.name: tally(engine, table, col(column.slot), rivals)
+        for column in columns
+        if (rivals := _rivals(column, file))
+    }
+    shown = shown | {
+        best[0].notation.name
+        for best in map(_best, tallies.values())
+        if len(best) == 1 and best[0].fits
+    }
+    return {
+        column.name: _judge(column, tallies[column.name], file, delimiter, shown)
+        if column.name in tallies
+        else _unreadable(column, file)
+        for column in columns
+    }
+
+
+def _rivals(column: TextColumn, file: File) -> list[Notation]:
+    sample, expected = column.sample, column.expected
+    marks = [numbers.notation(decimal) for decimal in ".,"]
+    if expected is Family.BOOLEAN:
+        return [_BOOLEAN]
+    if expected in NUMBERS:
+        return marks
+    if expected in TIMES:
+        return dates.notations(sample, file.date_format)
+    if not sample or numbers.are_codes(sample):
+        return []
+    if dates.are_spelt(sample, file.date_format):
+        return dates.notations(sample, file.date_format)
+    if sum(map(numbers.is_number, sample)) >= 0.4 * len(sample):
+        return marks
+    if dates.share_like_dates(sample, file.date_format) >= 0.4:
+        return dates.notations(sample, file.date_format)
+    return []
+
+
+def _best(tallies: Sequence[Tally]) -> list[Tally]:
+    most = max(each.read for each in tallies)
+    return [each for each in tallies if each.read == most]
+
+
+def _judge(
+    column: TextColumn, tallies: Sequence[Tally], file: File, delimiter: str | None, shown: set[str]
+) -> Verdict:
+    place = f"Column {column.name!r} of {file}"
+    numeric = tallies[0].notation.family is Family.FLOAT
+    chosen = [each for each in tallies if numeric and each.notation.name == file.decimal]
+    best = chosen or _best(tallies)
+    found, notice = best[0], ""
+    if len(best) > 1 and found.disputed:
+        hinted = [each for each in best if each.notation.name in shown]
+        if len(hinted) == 1:
+            found = hinted[0]
+        elif not numeric or not _point_is_usual(found.disputed, delimiter):
+            return Verdict(refusal=f"{place} is ambiguous. {_choice(found.disputed, best)}")
+        elif "," in found.disputed:
+            notice = f"{place}: the comma in {found.disputed!r} is read as a thousands separator. "
+            notice += "If it is not, use --decimal ','. "
+    # One date with day and month the other way round casts doubt on all the rest.
+    if found.contrary and not (numeric and found.fits):
+        mostly = sum(each.read for each in tallies) > found.unread
+        if mostly and (column.expected or not numeric or _all_numbers(column.sample)):
+            return Verdict(
+                refusal=f"{place} is not all spelt one way. Correct cells such as "
+                f"{found.contrary!r}, or say how to read it with {_options(tallies)}."
+            )
+    kind = _kind(found.notation.family)
+    strays = (
+        f"{found.unread:,} of its {found.read + found.unread:,} values, such as {found.stray!r}"
+    )
+    if found.fits or (column.expected and found.read >= found.unread):
+        if found.unread:
+            notice += f"{place} holds {kind}, but for {strays}. Those count as missing."
+        return Verdict(_reading(column, found), notice.strip())
+    if column.expected:
+        return _unreadable(column, file, found.stray)
+    if found.read >= found.unread:
+        return Verdict(notice=f"{place} is read as text, as it has no {kind} in {strays}.")
+    return Verdict()
+
+
+def _all_numbers(sample: Sequence[str]) -> bool:
+    return sum(map(numbers.is_number, sample)) >= 0.9 * len(sample)
+
+
+def _point_is_usual(cell: str, delimiter: str | None) -> bool:
+    """Whether to take 1.234 or 1,234 the English way. Semicolons go with decimal commas."""
+    return delimiter == "," or (delimiter != ";" and "," not in cell)
+
+
+def _choice(cell: str, rivals: Sequence[Tally]) -> str:
+    return f"Say how to read {cell!r} with {_options(rivals)}."
+
+
+def _options(rivals: Sequence[Tally]) -> str:
+    option = "--decimal" if rivals[0].notation.family is Family.FLOAT else "--date-format"
+    return " or ".join(f"{option} {each.notation.name!r}" for each in rivals)
+
+
+def _kind(family: Family) -> str:
+    return "numbers" if family in NUMBERS else "dates" if family in TIMES else "true or false"
+
+
+def _reading(column: TextColumn, found: Tally) -> Reading:
+    notation = found.notation
+    if found.whole and column.expected in (None, Family.INTEGER):
+        notation = numbers.notation(notation.name, Family.INTEGER)
+    return Reading(notation.family, notation.read(user_col(column.name)))
+
+
+def _unreadable(column: TextColumn, file: File, stray: str | None = None) -> Verdict:
+    """The verdict on a column that no notation fits."""
+    sample, place = column.sample, f"Column {column.name!r} of {file}"
+    if column.expected and not sample:
+        return Verdict(Reading(Family.DATE, sql("CAST(NULL AS DATE)")))
+    if column.expected:
+        option = ", or use --date-format" if column.expected in TIMES else ""
+        return Verdict(
+            refusal=f"{place} should hold {_kind(column.expected)}, as it did in training, but "
+            f"has values such as {stray or sample[0]!r}. Correct them{option}."
+        )
+    if len(set(sample)) > 2 and all(map(numbers.WITH_UNIT.fullmatch, sample)):
+        return Verdict(
+            notice=f"{place} is read as text. If values such as {sample[0]!r} are numbers, "
+            "remove their unit."
+        )
+    return Verdict()

@@ -1,0 +1,88 @@
+"""One way of spelling values, and how much of a column it accounts for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from sqlnb.engines.base import Engine
+from sqlnb.engines.syntax import SPACES
+from sqlnb.spec import Family
+from sqlnb.trees import Expr, call, col, named, one_of, select, sql
+
+MISSING = frozenset(
+    {"", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "\\n"}
+    | {"<na>", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+)
+"""In lower case, what stands for no value among numbers or dates."""
+
+
+@dataclass(frozen=True)
+class Notation:
+    name: str  # the value of the option that selects it
+    family: Family
+    parse: Callable[[Expr], Expr]  # of a trimmed cell; NULL if it is not so spelt
+
+    def read(self, cell: Expr) -> Expr:
+        return self.parse(trimmed(cell))
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What a notation makes of the cells that are not missing."""
+
+    notation: Notation
+    read: int
+    unread: int
+    stray: str | None  # one of the unread
+    disputed: str  # a cell that another notation reads differently, if there is one
+    contrary: str | None  # a cell that only another notation reads
+    whole: bool  # whether all that it reads are integers
+
+    @property
+    def fits(self) -> bool:
+        """Whether the unread cells are few enough to be slips."""
+        return self.unread * 9 <= self.read or (self.unread == 1 and self.read >= 4)
+
+
+def trimmed(cell: Expr) -> Expr:
+    # Trimming is slow, and a cell seldom needs it.
+    return sql(
+        "CASE WHEN :spaced THEN :trimmed ELSE :cell END",
+        spaced=call("REGEXP_MATCHES", cell, f"^[{SPACES}]|[{SPACES}]$"),
+        trimmed=call("TRIM", cell, SPACES),
+        cell=cell,
+    )
+
+
+def tally(engine: Engine, table: Expr, cell: Expr, notations: Sequence[Notation]) -> list[Tally]:
+    """Try rival notations on every distinct cell of a column."""
+    distinct = select(["count(*) AS n"], cell=trimmed(cell), from_=table, group=[cell])
+    values = [col(f"value_{index}") for index in range(len(notations))]
+    parsed = select(
+        ["n", "cell"]
+        + [
+            named(each.parse(col("cell")), v.name)
+            for each, v in zip(notations, values, strict=True)
+        ],
+        from_=distinct,
+        where=sql("NOT :missing", missing=one_of(sql("lower(cell)"), sorted(MISSING))),
+    )
+    measures = [
+        sql(
+            template, x=value, first=call("COALESCE", *values), last=call("COALESCE", *values[::-1])
+        )
+        for value, notation in zip(values, notations, strict=True)
+        for template in (
+            "coalesce(sum(CASE WHEN :x IS NOT NULL THEN n END), 0)",
+            "coalesce(sum(CASE WHEN :x IS NULL THEN n END), 0)",
+            "min(CASE WHEN :x IS NULL THEN cell END)",
+            "coalesce(min(CASE WHEN :x <> :first OR :x <> :last THEN cell END), '')",
+            "min(CASE WHEN :x IS NULL AND :first IS NOT NULL THEN cell END)",
+            "coalesce(bool_and(:x = floor(:x) AND abs(:x) < 9e18), FALSE)"
+            if notation.family is Family.FLOAT
+            else "FALSE",
+        )
+    ]
+    (row,) = engine.fetch(select(measures, from_=parsed))
+    return [Tally(each, *row[6 * i : 6 * i + 6]) for i, each in enumerate(notations)]

@@ -1,0 +1,132 @@
+"""Turn a file's cells into a source, settling the plain columns in one cheap pass."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from sqlnb.engines.base import Column, Engine, Reading
+from sqlnb.engines.syntax import SPACES
+from sqlnb.sources.files import dates, numbers
+from sqlnb.sources.files.cells import Cells, distinct_names, loose, slot
+from sqlnb.sources.files.file import File
+from sqlnb.sources.files.interpreting import Readings, TextColumn, Verdict, interpret
+from sqlnb.sources.files.notation import MISSING
+from sqlnb.sources.source import Source
+from sqlnb.spec import NUMBERS, TIMES, Family
+from sqlnb.trees import Expr, cast, col, named, one_of, quoted, relation, select, sql, user_col
+
+log = logging.getLogger("sqlnb")
+
+_SAMPLE_ROWS = 300
+_COMMON_MISSING = ("NA", "?", " ", "N/A", "NULL", "null")  # only a short cut
+
+
+def survey(engine: Engine, cells: Cells, file: File, expected: Mapping[str, Family]) -> Source:
+    """`expected` is by loose name. When it has any, other columns are only passed through."""
+    stored = engine.columns(cells.table)
+    names = distinct_names(cells.names)
+    samples = _samples(engine, cells.table, [c.name for c in stored if c.family is Family.TEXT])
+    texts = [
+        TextColumn(name, slot(i), samples[slot(i)] or [], expected.get(loose(name)))
+        for i, name in enumerate(names)
+        if slot(i) in samples
+    ]
+    texts = [each for each in texts if each.expected in {None, Family.BOOLEAN, *NUMBERS, *TIMES}]
+    plain, exact = _plain_numbers(engine, cells.table, texts, file)
+    if cells.delimiter is None:
+        exact = set()  # JSON says itself which values are numbers.
+    texts = [each for each in texts if each.name not in exact and (each.expected or not expected)]
+
+    verdicts = {
+        name: Verdict(Reading(family, numbers.as_number(user_col(name), family)))
+        for name, family in plain.items()
+        if name not in exact
+    }
+    doubtful = [each for each in texts if each.name not in plain]
+    shown = {"."} if Family.FLOAT in plain.values() else set()
+    verdicts |= interpret(engine, cells.table, doubtful, file, cells.delimiter, shown)
+
+    columns, values = [], []
+    for given, name, column in zip(cells.names, names, stored, strict=True):
+        if not given and samples.get(column.name, []) is None:
+            continue  # Delimiters at the ends of the lines are not a column.
+        if given and given != name:
+            log.warning("%s has more than one column %r. One is now %r.", file, given, name)
+        value = col(column.name)
+        if name in exact:
+            column, value = Column(name, Family.INTEGER, "BIGINT"), cast(value, "bigint")
+        columns.append(replace(column, name=name))
+        values.append(named(value, quoted(name)))
+    rows = relation(select(values, from_=cells.table))
+    return Source(str(file), rows, tuple(columns), Readings(verdicts), ordered=True, transient=True)
+
+
+def _samples(engine: Engine, table: Expr, slots: Sequence[str]) -> dict[str, list[str] | None]:
+    """Values from all the way down each column, or None for a column of nothing but NULL."""
+    if not slots:
+        return {}
+    ((count,),) = engine.fetch(select(["count(*)"], from_=table))
+    # The gaps are irregular, so that a file which repeats a pattern cannot hide part of it.
+    spread = sql("hash(rowid) % :step = 0", step=max(1, count // _SAMPLE_ROWS))
+    rows = engine.fetch(select(map(col, slots), from_=table, where=spread))
+    samples: dict[str, list[str] | None] = {}
+    for position, name in enumerate(slots):
+        cells = [row[position] for row in rows if row[position] is not None]
+        if len(rows) < count and len(_present(cells)) < 20:  # The column is sparse.
+            where = sql(":cell IS NOT NULL", cell=col(name))
+            order = [sql("hash(:cell)", cell=col(name))]
+            distinct = select([col(name)], from_=table, where=where, distinct=True)
+            query = select(["*"], from_=distinct, order=order, limit=_SAMPLE_ROWS)
+            cells = [cell for (cell,) in engine.fetch(query)]
+        samples[name] = _present(cells) if cells else None
+    return samples
+
+
+def _present(cells: Sequence[str]) -> list[str]:
+    trimmed = (cell.strip(SPACES) for cell in cells)
+    return [cell for cell in trimmed if cell.lower() not in MISSING]
+
+
+def _plain_numbers(
+    engine: Engine, table: Expr, columns: Sequence[TextColumn], file: File
+) -> tuple[dict[str, Family], set[str]]:
+    """The columns that a cast reads rightly, and the integers among them that it spells back."""
+    guesses = [(each, family) for each in columns if (family := _plain_family(each, file))]
+    measures = []
+    for column, family in guesses:
+        cell = col(column.slot)
+        number = numbers.as_number(cell, family)
+        # A cast to an integer would also accept, and round, 1.5.
+        test = (
+            "CAST(:number AS TEXT) = :cell" if family is Family.INTEGER else ":number IS NOT NULL"
+        )
+        measures.append(
+            sql(
+                "max(CASE WHEN :read OR :cell IS NULL THEN 0 WHEN :missing THEN 1 ELSE 2 END)",
+                read=sql(test, number=number, cell=cell),
+                missing=one_of(cell, _COMMON_MISSING),
+                cell=cell,
+            )
+        )
+    worst = engine.fetch(select(measures, from_=table))[0] if measures else ()
+    results = list(zip(guesses, worst, strict=True))
+    return (
+        {each.name: family for (each, family), fault in results if fault < 2},
+        {each.name for (each, family), fault in results if not fault and family is Family.INTEGER},
+    )
+
+
+def _plain_family(column: TextColumn, file: File) -> Family | None:
+    sample = column.sample
+    if not sample or column.expected not in {None, *NUMBERS}:
+        return None
+    if all(map(numbers.PLAIN_INTEGER.fullmatch, sample)):
+        as_dates = not column.expected and dates.are_spelt(sample, file.date_format)
+        return None if as_dates else Family.INTEGER
+    if file.decimal == "," or not all(map(numbers.PLAIN_NUMBER.fullmatch, sample)):
+        return None
+    # It takes a fraction that cannot be a group of thousands, as the one in 1.234 can.
+    fractions = (cell for cell in sample if float(cell) % 1)
+    return None if all(map(numbers.PATTERNS[","].fullmatch, fractions)) else Family.FLOAT
