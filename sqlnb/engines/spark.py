@@ -1,0 +1,447 @@
+"""Spark, classic or through Spark Connect. pyspark is imported late, as export does without it."""
+
+from __future__ import annotations
+
+import json
+import logging
+import re
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from importlib.util import find_spec
+from itertools import chain
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from sqlglot import exp
+
+from sqlnb.engines.base import Column, Engine, Kind, Name, Row
+from sqlnb.engines.syntax import Syntax
+from sqlnb.errors import Error
+from sqlnb.spec import Family
+from sqlnb.trees import (
+    Expr,
+    Part,
+    Query,
+    Relation,
+    call,
+    cast,
+    col,
+    literal,
+    quoted,
+    select,
+    sql,
+    verbatim,
+)
+
+LOCK_SECONDS = 60.0
+"""A commit is a few changes to the catalog, so an older lock is that of a writer that died."""
+
+_FAMILIES = {
+    **dict.fromkeys(["string", "varchar", "char"], Family.TEXT),
+    **dict.fromkeys(["byte", "short", "integer", "long"], Family.INTEGER),
+    **dict.fromkeys(["float", "double"], Family.FLOAT),
+    "decimal": Family.DECIMAL,
+    "boolean": Family.BOOLEAN,
+    "date": Family.DATE,
+    "timestamp_ntz": Family.TIMESTAMP,
+    "timestamp": Family.INSTANT,
+    "array": Family.LIST,
+}
+
+_REMEDIES = {
+    "LOCATION_ALREADY_EXISTS": "The catalog has no table there. Remove the directory.",
+    "SCHEMA_NOT_FOUND": "Create the schema first.",
+    "INVALID_TEMP_OBJ_REFERENCE": "Save the source as a table, or write a table with `into`.",
+    "CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND": "An executor was lost with its share of the work. Try again.",
+    "Permission denied|Mkdirs failed": "Get write access to the warehouse directory.",
+    "Another instance of Derby": "Another process has this directory's metastore open. Stop it.",
+    "UNAVAILABLE|RETRIES_EXCEEDED|Connection refused": "Check that Spark is running at that address.",
+    "NO_ACTIVE_SESSION|SESSION_CLOSED|stopped SparkContext": "Start a new SparkSession.",
+    "JAVA_GATEWAY_EXITED": "Install Java 17 or later, and check the address.",
+}
+
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(?:`[^`]*`)+""", re.S)
+
+
+class SparkSyntax(Syntax):
+    dialect = "spark"
+    title = "Spark"
+    first_group = "$1"
+
+    def render(self, tree: Expr, *, pretty: bool = False) -> str:
+        def escaped(found: re.Match[str]) -> str:
+            """Spark would substitute a variable for `${x}`, even inside quotes."""
+            text = found[0]
+            if "${" in text and text.startswith("`"):
+                text = f"IDENTIFIER({literal(text).sql(self.dialect)})"
+            return text.replace("${", r"$\{")
+
+        if any(map(_has_nul, tree.find_all(exp.Literal))):
+            tree = tree.transform(_split_at_nul)
+        text = super().render(tree, pretty=pretty)
+        return _QUOTED.sub(escaped, text) if "${" in text else text
+
+    def row_key(self, inputs: Sequence[Expr]) -> Expr:
+        # Numbering the rows would take them all through one partition.
+        return call("UNHEX", call("SHA2", call("TO_JSON", call("STRUCT", *inputs)), 256))
+
+    def row_hash(self, values: Sequence[Expr]) -> Expr:
+        return call("SHIFTRIGHTUNSIGNED", call("XXHASH64", *values), 1)
+
+    def in_utc(self, instant: Expr) -> Expr:
+        epoch = cast("1970-01-01", "timestampntz")
+        return call("TIMESTAMPADD", verbatim("MICROSECOND"), call("UNIX_MICROS", instant), epoch)
+
+    def weekday(self, time: Expr) -> Expr:
+        return sql(":day + 1", day=call("WEEKDAY", time))
+
+    def composed(self, text: Expr) -> Expr:
+        # Spark has no such function, but ships with ICU. The call is slow, and fails on NULL.
+        icu = call("REFLECT", "com.ibm.icu.text.Normalizer", "compose", text, exp.false())
+        return sql(
+            "CASE WHEN NOT :plain THEN :icu ELSE :text END",
+            plain=self.is_ascii(text),
+            icu=icu,
+            text=text,
+        )
+
+    def numbers(self, items: Sequence[float]) -> Expr:
+        # One string is far quicker to build and to parse than a node per number.
+        spelt = " ".join(repr(float(item)) for item in items)
+        return cast(self.split(literal(spelt)), "array<double>")
+
+    def element(self, items: Expr, position: Expr) -> Expr:
+        return call("ELEMENT_AT", items, cast(position, "int"))
+
+    def position(self, items: Sequence[Part], item: Expr) -> Expr:
+        if not items:
+            return cast(None, "int")
+        places = chain.from_iterable((each, place) for place, each in enumerate(items, 1))
+        return call("ELEMENT_AT", call("MAP", *places), item)
+
+    def each(self, items: Expr, change: Callable[[Expr], Expr]) -> Expr:
+        function = exp.Lambda(this=change(col("item")), expressions=[exp.to_identifier("item")])
+        return call("TRANSFORM", items, function)
+
+    def ordered_list(self, item: Expr, position: Expr) -> Expr:
+        pairs = call("COLLECT_LIST", call("NAMED_STRUCT", "position", position, "item", item))
+        return exp.Dot(this=call("SORT_ARRAY", pairs), expression=exp.to_identifier("item"))
+
+    def explode(self, kept: Sequence[Expr], source: Relation, items: Expr) -> exp.Select:
+        return select(kept, value=call("EXPLODE", items), from_=source)
+
+    def unpivot(
+        self, kept: Sequence[Expr], source: Relation, columns: Mapping[str, Sequence[Part]]
+    ) -> exp.Select:
+        rows = list(zip(*columns.values(), strict=True))
+        stacked = exp.Aliases(
+            this=call("STACK", len(rows), *chain.from_iterable(rows)),
+            expressions=[exp.to_identifier(name) for name in columns],
+        )
+        return select([*kept, stacked], from_=source)
+
+
+class Spark(Engine):
+    syntax = SparkSyntax()
+    transactional = False
+
+    def __init__(self, connection: Any) -> None:
+        super().__init__(connection)
+        self._frames: dict[str, Any] = {}  # by the name of the temporary view that shows each
+
+    @classmethod
+    def connect(cls, address: str, *, read_only: bool) -> Any:
+        if find_spec("pyspark") is None:
+            raise Error("Spark needs pyspark. Install it with: pip install 'sqlnb[spark]'")
+        with _translated(), warnings.catch_warnings(action="ignore"):
+            session = _remote(address) if address.startswith("sc://") else _classic(address)
+        for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+            logging.getLogger(name).disabled = True  # They print each error with a stack trace.
+        return session
+
+    def close(self) -> None:
+        with suppress(Error), _translated():
+            self.connection.stop()
+
+    # Running SQL
+
+    def fetch(self, statement: Expr) -> list[Row]:
+        with _translated():
+            return [tuple(row) for row in self._sql(statement).collect()]
+
+    def run(self, statement: Expr) -> None:
+        if isinstance(statement, exp.Query):
+            self.fetch(statement)
+        else:
+            self._sql(statement)  # which runs a command at once
+
+    def result(self, query: Query, *, detached: bool = False) -> Any:
+        text = self.syntax.render(query)
+        frames = {name: frame for name, frame in self._frames.items() if detached and name in text}
+        if frames:
+            # Spark Connect looks views up each time a result is read, so give it the frames.
+            text = text.replace("{", "{{").replace("}", "}}")
+            text = re.sub(f"`({'|'.join(frames)})`", r"{\1}", text)
+        with _translated():
+            return self.connection.sql(text, **frames)
+
+    def preview(self, result: Any) -> tuple[list[str], Iterator[Row]]:
+        def rows() -> Iterator[Row]:
+            with _translated():
+                yield from map(tuple, result.toLocalIterator())
+
+        with _translated():
+            return result.columns, rows()
+
+    def _sql(self, statement: Expr) -> Any:
+        with _translated():
+            return self.connection.sql(self.syntax.render(statement))
+
+    def _command(self, template: str, *parts: Expr) -> list[Row]:
+        """Run a statement for which sqlglot has no tree."""
+        return self.fetch(verbatim(template.format(*(each.sql("spark") for each in parts))))
+
+    def transaction(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    @contextmanager
+    def exclusive(self, name: Name) -> Iterator[None]:
+        lock = name + "_nb_lock"
+        while not self._acquire(lock):
+            time.sleep(0.2)
+        try:
+            yield
+        finally:
+            with suppress(Error):  # It will expire.
+                self.drop(lock, "VIEW")
+
+    def _acquire(self, lock: Name) -> bool:
+        """The catalog lets only one writer create a view."""
+        try:
+            self.run(self.creation(lock, select(nb_locked_at=time.time()), "VIEW"))
+        except Error as error:
+            if "_ALREADY_EXISTS" not in str(error):
+                raise
+        else:
+            return True
+        try:
+            [(locked_at,)] = self.fetch(select(["nb_locked_at"], from_=lock.table))
+        except Error as error:
+            if "_NOT_FOUND" not in str(error):
+                raise
+        else:
+            if abs(time.time() - locked_at) > LOCK_SECONDS:
+                self.drop(lock, "VIEW")
+        return False
+
+    # The catalog
+
+    def columns(self, source: Expr) -> list[Column]:
+        with _translated():
+            fields = self._sql(select(["*"], from_=source)).schema
+        types = [(field.name, field.dataType) for field in fields]
+        return [
+            Column(name, _FAMILIES.get(type_.typeName(), Family.OTHER), type_.simpleString())
+            for name, type_ in types
+        ]
+
+    def kind_of(self, name: Name) -> Kind | None:
+        catalog, text = self.connection.catalog, self.syntax.render(name.table)
+        try:
+            with _translated():
+                found = catalog.tableExists(text) and catalog.getTable(text)
+        except Error as error:
+            if re.search("_NOT_FOUND|SINGLE_PART_NAMESPACE|not a valid name", str(error)):
+                return None
+            raise
+        if not found:
+            return None
+        return "VIEW" if found.isTemporary or found.tableType == "VIEW" else "TABLE"
+
+    def names_ending(self, suffix: str) -> list[Name]:
+        with _translated():
+            current = self.connection.catalog.currentDatabase()
+        names = []
+        for (schema,) in self._command("SHOW SCHEMAS"):
+            with suppress(Error):  # Not every schema is the user's to see.
+                found = self._command("SHOW TABLES IN {}", quoted(schema))
+                names += [
+                    Name((table,) if schema == current else (schema, table))
+                    for _, table, temporary in found
+                    if table.endswith(suffix) and not temporary
+                ]
+        return names
+
+    def view_text(self, name: Name) -> str:
+        return self._details(name).get("view_text", "") if self.kind_of(name) == "VIEW" else ""
+
+    def _details(self, name: Name) -> dict[str, str]:
+        [(described,)] = self._command("DESCRIBE EXTENDED {} AS JSON", name.table)
+        details: dict[str, str] = json.loads(described)
+        return details
+
+    def check_name(self, name: str, *, column: bool = False) -> None:
+        super().check_name(name, column=column)
+        if not column and not re.fullmatch(r"\w{1,255}", name, re.ASCII):
+            raise Error(
+                f"Spark cannot name a table {name!r}. "
+                "Choose a name of up to 255 ASCII letters, digits and underscores."
+            )
+
+    # Tables
+
+    def rename(self, name: Name, to: Name) -> None:
+        try:
+            super().rename(name, to)
+        except Error as error:
+            if "LOCATION_ALREADY_EXISTS" not in str(error) or not self._clear_forgotten(name, to):
+                raise
+            super().rename(name, to)
+
+    def _clear_forgotten(self, new: Name, old: Name) -> bool:
+        """Delete an earlier version of a table, whose files have outlived an in-memory catalog."""
+        if self.connection.conf.get("spark.sql.catalogImplementation") != "in-memory":
+            return False
+        details = self._details(new)
+        directory = f"{details['location'].rpartition('/')[0]}/{old.parts[-1].lower()}"
+        try:
+            found = self.columns(Name((details["provider"], directory)).table)
+        except Error:
+            return False
+        if [each.name for each in found] != [each.name for each in self.columns(new.table)]:
+            return False
+        # SQL can delete a directory only as that of a table. The second round deletes its own.
+        broom = Name((*new.parts[:-1], *Name.scratch().parts))
+        for moved in (True, False):
+            self._command("CREATE TABLE {} (nothing INT) USING parquet", broom.table)
+            if moved:
+                self._command("ALTER TABLE {} SET LOCATION {}", broom.table, literal(directory))
+            self.drop(broom)
+        return True
+
+    def replace(self, name: Name, query: Query, kind: Kind = "TABLE") -> None:
+        exists = self.kind_of(name) is not None
+        if kind == "VIEW":
+            # CREATE OR REPLACE drops the view first, where ALTER is one change to the catalog.
+            change = exp.Alter(this=name.table, kind=kind, actions=[query])
+            self.run(change if exists else self.creation(name, query, kind))
+            return
+        draft, aside = (Name((*name.parts[:-1], *Name.scratch().parts)) for _ in range(2))
+        with ExitStack() as undo:
+            undo.callback(self._discard, draft)
+            self.run(self.creation(draft, query))
+            if exists:
+                self.rename(name, aside)
+                undo.callback(self.rename, aside, name)
+            self.rename(draft, name)
+            undo.pop_all()
+        if exists:
+            self.drop(aside)
+
+    def _discard(self, name: Name) -> None:
+        with suppress(Error):
+            self.drop(name)
+
+    def write_record(self, name: Name, query: Query) -> None:
+        self.replace(name, query, "VIEW")
+
+    def scratch(self, query: Query) -> AbstractContextManager[exp.Table]:
+        # Unlike a cache, a checkpoint is never computed again. Spark frees it once it is unused.
+        with _translated(), _active(self.connection):
+            return self._shown(self._sql(query).localCheckpoint())
+
+    def uploaded(self, columns: Mapping[str, Sequence[Any]]) -> AbstractContextManager[exp.Table]:
+        import pyarrow as pa
+
+        arrays = {
+            name: pa.array(items, None if isinstance(items, np.ndarray) else pa.string())
+            for name, items in columns.items()
+        }
+        with _translated():
+            return self._shown(self.connection.createDataFrame(pa.table(arrays)))
+
+    def frame(self, data: Any) -> AbstractContextManager[exp.Table]:
+        if not hasattr(type(data), "createTempView"):
+            return super().frame(data)
+        # Dropping a view of the very same plan would also drop the user's cache of it.
+        with _translated():
+            return self._shown(data.where("true"))
+
+    @contextmanager
+    def _shown(self, frame: Any) -> Iterator[exp.Table]:
+        """A DataFrame as a temporary view."""
+        name = Name.scratch()
+        try:
+            with _translated():
+                frame.createTempView(str(name))
+            if frame.sparkSession is not self.connection and not self.kind_of(name):
+                raise Error("This DataFrame belongs to another SparkSession. Use that session.")
+            self._frames[str(name)] = frame
+            yield name.table
+        finally:
+            self._frames.pop(str(name), None)
+            with suppress(Error), _translated():
+                frame.sparkSession.catalog.dropTempView(str(name))
+
+
+def _has_nul(node: Expr) -> bool:
+    return isinstance(node, exp.Literal) and "\0" in node.name
+
+
+def _split_at_nul(node: Expr) -> Expr:
+    """The escape for NUL would take digits after it for part of an octal number."""
+    return call("CONCAT", *re.split("(\0)", node.name)) if _has_nul(node) else node
+
+
+def _remote(address: str) -> Any:
+    from pyspark.sql.connect.client.retries import DefaultPolicy
+    from pyspark.sql.connect.session import SparkSession
+
+    session = SparkSession(address)
+    # By default, a server that is not there is tried for ten minutes.
+    session.client.set_retry_policies([DefaultPolicy(max_retries=4)])
+    return session
+
+
+def _classic(master: str) -> Any:
+    from pyspark.sql import SparkSession
+
+    settings = {"spark.log.level": "OFF", "spark.ui.showConsoleProgress": "false"}
+    if master.startswith("local"):
+        settings |= {"spark.ui.enabled": "false", "spark.driver.host": "127.0.0.1"}
+    builder = SparkSession.builder.master(master).appName("sqlnb").config(map=settings)
+    return builder.enableHiveSupport().getOrCreate()  # A metastore keeps models between runs.
+
+
+@contextmanager
+def _active(session: Any) -> Iterator[None]:
+    """Spark Connect gives a checkpoint to the thread's active session, whichever made it."""
+    thread = getattr(type(session), "_active_session", SimpleNamespace())
+    before, thread.session = getattr(thread, "session", None), session
+    try:
+        yield
+    finally:
+        thread.session = before
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        packages = {each.__module__.partition(".")[0] for each in type(error).__mro__}
+        if not (packages & {"pyspark", "py4j", "grpc"} or isinstance(error, ConnectionError)):
+            raise
+        text = str(error)
+        remedy = next((words for sign, words in _REMEDIES.items() if re.search(sign, text)), "")
+        raise Error(f"{_cause(text)}\n{remedy}".strip()) from error
+
+
+def _cause(text: str) -> str:
+    """Spark's own message, without the stack trace, plan and SQL that surround it."""
+    text = re.sub(r"^An error occurred while calling .*\n: ", "", text.strip())
+    text = re.sub(r"^.*most recent failure: Lost task .*?executor \w+\): ", "", text)
+    return re.split(r" SQLSTATE: |\n", text)[0]

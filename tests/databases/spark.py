@@ -1,0 +1,115 @@
+"""One local Spark, which also serves Spark Connect. SQLNB_TEST_SPARK=connect goes through that."""
+
+import os
+import re
+import shutil
+import socket
+from contextlib import contextmanager
+from importlib.util import find_spec
+
+from sqlnb.engines import engine_at
+from sqlnb.engines.base import Name
+from tests.databases import Database
+
+LOOPBACK = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.log.level": "OFF",
+}
+# With a few rows, the time goes on planning, compiling and scheduling.
+QUICK = {
+    "spark.sql.shuffle.partitions": "1",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.sql.constraintPropagation.enabled": "false",
+    "spark.sql.ui.explainMode": "simple",
+    "spark.sql.maxPlanStringLength": "0",
+    "spark.sql.artifact.isolation.enabled": "false",
+    "spark.driver.memory": "2g",
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
+    " -XX:+UseSerialGC",
+}
+
+
+class Spark(Database):
+    dialect = "spark"
+
+    def __init__(self, con, address):
+        super().__init__(con)
+        self.address = address
+
+    def load(self, name, arrow):
+        frame, spelt = self.con.createDataFrame(arrow), self.spelt(name)
+        if re.fullmatch(r"\w+", name, re.ASCII):
+            frame.coalesce(1).write.saveAsTable(spelt)
+        else:  # Only a temporary view can have such a name.
+            frame.createTempView(spelt)
+
+    def run(self, text):
+        return self.con.sql(text)
+
+    def names(self):
+        return {row.tableName for row in self.run("SHOW TABLES").collect()}
+
+    def spelt(self, name):
+        return self.engine.syntax.render(Name((name,)).table)
+
+    def empty(self):
+        self.run("USE default")
+        for (schema,) in self.run("SHOW SCHEMAS").collect():
+            if schema != "default":
+                self.run(f"DROP SCHEMA {self.spelt(schema)} CASCADE")
+        for view in self.run("SHOW VIEWS").collect():
+            self.run(f"DROP VIEW {self.spelt(view.viewName)}")
+        for table in self.names():
+            self.run(f"DROP TABLE {self.spelt(table)}")
+
+
+def missing():
+    if find_spec("pyspark") is None:
+        return "pyspark is not installed"
+    if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
+        return "Java is not installed"
+    return None
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@contextmanager
+def server(directory):
+    from pyspark.sql import SparkSession
+
+    port = free_port()
+    address = f"sc://127.0.0.1:{port}"
+    own = {
+        "spark.sql.warehouse.dir": str(directory / "warehouse"),
+        "spark.local.dir": str(directory / "local"),
+        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": str(port),
+    }
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    spark = SparkSession.builder.master("local[2]").config(map=LOOPBACK | QUICK | own).getOrCreate()
+
+    @contextmanager
+    def fresh():
+        remote = os.environ.get("SQLNB_TEST_SPARK") == "connect"
+        con = engine_at(address).connect(address, read_only=False) if remote else spark.newSession()
+        database = Spark(con, address)
+        try:
+            yield database
+        finally:
+            database.empty()
+            if remote:
+                database.engine.close()
+
+    try:
+        yield fresh
+    finally:
+        spark.stop()
