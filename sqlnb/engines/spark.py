@@ -7,6 +7,7 @@ import logging
 import re
 import time
 import warnings
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from importlib.util import find_spec
@@ -79,10 +80,16 @@ class SparkSyntax(Syntax):
                 text = f"IDENTIFIER({literal(text).sql(self.dialect)})"
             return text.replace("${", r"$\{")
 
-        if any(map(_has_nul, tree.find_all(exp.Literal))):
-            tree = tree.transform(_split_at_nul)
         text = super().render(tree, pretty=pretty)
         return _QUOTED.sub(escaped, text) if "${" in text else text
+
+    def prepared(self, tree: Expr) -> Expr:
+        def unambiguous(node: Expr) -> Expr:
+            """The escape for NUL would take digits after it for part of an octal number."""
+            has_nul = isinstance(node, exp.Literal) and "\0" in node.name
+            return call("CONCAT", *re.split("(\0)", node.name)) if has_nul else node
+
+        return tree.transform(unambiguous, copy=False)
 
     def row_key(self, inputs: Sequence[Expr]) -> Expr:
         # Numbering the rows would take them all through one partition.
@@ -186,7 +193,10 @@ class Spark(Engine):
             text = text.replace("{", "{{").replace("}", "}}")
             text = re.sub(f"`({'|'.join(frames)})`", r"{\1}", text)
         with _translated():
-            return self.connection.sql(text, **frames)
+            result = self.connection.sql(text, **frames)
+            # It also frees a checkpoint along with its frame, even if a plan still reads it.
+            weakref.finalize(getattr(result, "_plan", result), frames.clear)
+        return result
 
     def preview(self, result: Any) -> tuple[list[str], Iterator[Row]]:
         def rows() -> Iterator[Row]:
@@ -385,15 +395,6 @@ class Spark(Engine):
             self._frames.pop(str(name), None)
             with suppress(Error), _translated():
                 frame.sparkSession.catalog.dropTempView(str(name))
-
-
-def _has_nul(node: Expr) -> bool:
-    return isinstance(node, exp.Literal) and "\0" in node.name
-
-
-def _split_at_nul(node: Expr) -> Expr:
-    """The escape for NUL would take digits after it for part of an octal number."""
-    return call("CONCAT", *re.split("(\0)", node.name)) if _has_nul(node) else node
 
 
 def _remote(address: str) -> Any:

@@ -42,7 +42,10 @@ class Spark(Database):
         self.address = address
 
     def load(self, name, arrow):
-        frame, spelt = self.con.createDataFrame(arrow), self.spelt(name)
+        from pyspark.sql.pandas.types import from_arrow_schema
+
+        schema = from_arrow_schema(arrow.schema, prefer_timestamp_ntz=True)
+        frame, spelt = self.con.createDataFrame(arrow, schema), self.spelt(name)
         if re.fullmatch(r"\w+", name, re.ASCII):
             frame.coalesce(1).write.saveAsTable(spelt)
         else:  # Only a temporary view can have such a name.
