@@ -21,6 +21,7 @@ from sqlnb.sources.files.file import FORMATS, STANDARD_INPUT, Format, extension
 
 log = logging.getLogger("sqlnb")
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _GZIP = b"\x1f\x8b"
 _SIGNATURES = {
     rb"PAR1[\0-\x1f]": Format.PARQUET,
@@ -46,17 +47,19 @@ class Content:
             return "utf_8"
         from charset_normalizer import from_bytes
 
-        found = from_bytes(
+        possible = from_bytes(
             telling + b"\0" * (len(telling) % 2),  # The block may end halfway through UTF-16's \n.
-            cp_isolation=["utf_8", "utf_16", "cp1252"],
+            cp_isolation=_ENCODINGS,
             threshold=float("inf"),  # Data need not look like prose.
             preemptive_behaviour=False,
-        ).best()
-        if found is None:
+        )
+        if not possible:
             raise Error(f"Cannot tell the encoding of {self.name}. Name it with --encoding.")
-        if found.encoding == "cp1252":
+        # Its own ranking reads UTF-8 as Windows-1252 when there are few accents to go by.
+        found = min((each.encoding for each in possible), key=_ENCODINGS.index)
+        if found == "cp1252":
             log.info("Reading %s as Windows-1252. If it is not, use --encoding.", self.name)
-        return found.encoding
+        return found
 
     @contextmanager
     def text(self, encoding: str) -> Iterator[TextIO]:

@@ -11,6 +11,8 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+import duckdb
+
 from sqlnb.engines.base import Engine
 from sqlnb.errors import Error
 from sqlnb.sources.files.cells import Cells, scan, slot, struct
@@ -24,6 +26,8 @@ log = logging.getLogger("sqlnb")
 
 _HEAD_LINES = 200
 _LONGEST_ROW = 2_000_000  # bytes, which is DuckDB's default
+# DuckDB 1 drops an empty cell too many, even when a stray delimiter has shifted the others.
+_FORGIVES_EXTRA_CELLS = duckdb.__version__.startswith("1.")
 
 
 @contextmanager
@@ -38,7 +42,8 @@ def load_delimited(
         table = None
         if _suits_duckdb(head, layout, encoding) and not _in_transaction(engine):
             with suppress(Error):  # Tidying either mends the fault or describes it better.
-                table = stack.enter_context(engine.scratch(_rows(content.path, layout)))
+                query = _rows(content.path, layout, count_cells=_FORGIVES_EXTRA_CELLS)
+                table = stack.enter_context(engine.scratch(query))
         if table is None:
             with temporary_path() as path:
                 table = stack.enter_context(
@@ -92,7 +97,9 @@ def _tidied(content: Content, encoding: str, layout: Layout, path: Path) -> Quer
     return _rows(path, plain, max(_LONGEST_ROW, 4 * longest))
 
 
-def _rows(path: Path, layout: Layout, longest: int = _LONGEST_ROW) -> Query:
+def _rows(
+    path: Path, layout: Layout, longest: int = _LONGEST_ROW, *, count_cells: bool = False
+) -> Query:
     slots = [slot(position) for position in range(len(layout.names))]
     quote = '"' if layout.dialect.quoted else ""
     reader = scan(
@@ -100,7 +107,8 @@ def _rows(path: Path, layout: Layout, longest: int = _LONGEST_ROW) -> Query:
         [path],
         auto_detect=False,
         header=False,
-        columns=struct(dict.fromkeys(slots, "VARCHAR")),
+        columns=struct(dict.fromkeys(slots + ["extra"] * count_cells, "VARCHAR")),
+        null_padding=count_cells,
         delim=layout.dialect.delimiter,
         quote=quote,
         escape=quote,
@@ -121,6 +129,12 @@ def _rows(path: Path, layout: Layout, longest: int = _LONGEST_ROW) -> Query:
         spaces=" \t\u00a0",
         empty=sql(":cell = ''", cell=col(slots[0])) if len(slots) == 1 else False,
     )
+    if count_cells:
+        has_content = sql(
+            "CASE WHEN :last IS NULL OR extra IS NOT NULL THEN error('ragged') ELSE :kept END",
+            last=col(slots[-1]),
+            kept=has_content,
+        )
     return select(map(named, cells, slots), from_=reader, where=has_content)
 
 

@@ -146,13 +146,15 @@ def _judge(
     )
     if found.fits or (column.expected and found.read >= found.unread):
         if found.unread:
-            notice += f"{place} holds {kind}, but for {strays}. Those count as missing."
+            notice += f"{place}: {strays}, cannot be read as {kind} and so count as missing."
         return Verdict(_reading(column, found), notice.strip())
     if column.expected:
         return _unreadable(column, file, found.stray)
+    if file.date_format and found.notation.name.startswith(file.date_format):
+        return Verdict(refusal=f"{place} does not fit --date-format in {strays}. Correct either.")
     if found.read >= found.unread:
-        return Verdict(notice=f"{place} is read as text, as it has no {kind} in {strays}.")
-    return Verdict()
+        return Verdict(notice=f"{place} is read as text: {strays}, are not {kind}.")
+    return _unreadable(column, file)
 
 
 def _all_numbers(sample: Sequence[str]) -> bool:
@@ -194,6 +196,11 @@ def _unreadable(column: TextColumn, file: File, stray: str | None = None) -> Ver
         return Verdict(
             refusal=f"{place} should hold {_kind(column.expected)}, as it did in training, but "
             f"has values such as {stray or sample[0]!r}. Correct them{option}."
+        )
+    if sample and dates.share_like_dates(sample, None) >= 0.9:
+        return Verdict(
+            notice=f"{place} is read as text. If values such as {sample[0]!r} are dates, "
+            "give their --date-format."
         )
     if len(set(sample)) > 2 and all(map(numbers.WITH_UNIT.fullmatch, sample)):
         return Verdict(

@@ -20,6 +20,7 @@ from sqlnb.trees import Expr, cast, col, named, one_of, quoted, relation, select
 log = logging.getLogger("sqlnb")
 
 _SAMPLE_ROWS = 300
+_COLUMNS_AT_ONCE = 100  # Planning takes quadratic time.
 _COMMON_MISSING = ("NA", "?", " ", "N/A", "NULL", "null")  # only a short cut
 
 
@@ -110,7 +111,13 @@ def _plain_numbers(
                 cell=cell,
             )
         )
-    worst = engine.fetch(select(measures, from_=table))[0] if measures else ()
+    worst = [
+        fault
+        for start in range(0, len(measures), _COLUMNS_AT_ONCE)
+        for fault in engine.fetch(select(measures[start : start + _COLUMNS_AT_ONCE], from_=table))[
+            0
+        ]
+    ]
     results = list(zip(guesses, worst, strict=True))
     return (
         {each.name: family for (each, family), fault in results if fault < 2},

@@ -41,10 +41,10 @@ def _sheet(content: Content, wanted: str | int | None) -> Sequence[Sequence[obje
             book = CalamineWorkbook.from_filelike(stream)
         if wanted is not None:
             name = _name(wanted, book.sheet_names, content)
-            return book.get_sheet_by_name(name).to_python()
+            return book.get_sheet_by_name(name, load_merged_cells=False).to_python()
         names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         for name in names:
-            if rows := book.get_sheet_by_name(name).to_python():
+            if rows := book.get_sheet_by_name(name, load_merged_cells=False).to_python():
                 if len(names) > 1:
                     log.info("Reading sheet %r of %s. Choose with --sheet.", name, listed(names))
                 return rows
