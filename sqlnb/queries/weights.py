@@ -222,13 +222,23 @@ def _estimates(
 
 
 def _plus(evidence: Query, classes: str, fitted: Relation) -> Query:
-    cell = sql("x.feature = e.feature AND x.value = e.value AND x.class = k.class")
+    """A pair can have a fitted weight for a combination that no row had, and so has no count."""
+    placed = select(
+        ["k.place", "x.feature", "x.value"],
+        spelling=cast(None, "text"),
+        weight=col("weight", "x"),
+        veto=0.0,
+        from_=relation(fitted, "x"),
+        joins=[join(classes, "k", sql("k.class = x.class"))],
+    )
+    keys = ["place", "feature", "value"]
     return select(
-        ["e.place", "e.feature", "e.value", "e.spelling"],
-        weight=sql("e.weight + coalesce(x.weight, 0e0)"),
-        veto=col("veto", "e"),
-        from_=relation(evidence, "e"),
-        joins=[join(classes, "k", sql("k.place = e.place")), join(fitted, "x", cell, "LEFT")],
+        keys,
+        spelling=sql("coalesce(max(spelling), value)"),
+        weight=sql("sum(weight)"),
+        veto=sql("sum(veto)"),
+        from_=union_all([evidence, placed]),
+        group=keys,
     )
 
 
