@@ -61,7 +61,7 @@ class Pair(Discrete):
 
     def spelling(self, syntax: Syntax, inputs: Sequence[Expr]) -> Expr:
         left, right = self.left.key(syntax, inputs[:1]), self.right.key(syntax, inputs[1:])
-        return sql(":left || :between || :right", left=left, between=SEPARATOR, right=right)
+        return sql(":a || :separator || :b", a=left, separator=SEPARATOR, b=right)
 
 
 @dataclass(frozen=True)
