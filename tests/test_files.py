@@ -154,6 +154,16 @@ def test_a_row_without_its_last_cell_is_kept(read, caplog):
     assert "line 3" in caplog.text
 
 
+def test_rows_without_labels_may_be_the_majority(read):
+    found = read("a b 1\nc d 0\ne f\ng h\ni j\n", header=False)
+    assert found["column3"] == [1, 0, None, None, None]
+
+
+def test_a_row_of_totals_is_reported(read, caplog):
+    assert read("a,b\nx,1\nTotal,1\n")["a"] == ["x", "Total"]
+    assert "totals" in caplog.text
+
+
 def test_irregular_lines_far_down_lose_nothing(read):
     found = read(("a,b\n" + "plain,1\n" * 20_000 + "  \n£,2\r\nz,3\n").encode("cp1252"))
     assert found["a"] == ["plain"] * 20_000 + ["£", "z"]
@@ -187,6 +197,11 @@ def test_a_very_long_cell(read):
 def test_one_column_to_score_is_not_split(read, texts):
     found = read("\n".join(["Job title", *texts]), expected={"job title": Family.TEXT})
     assert found == {"Job title": texts}
+
+
+def test_words_to_score_with_no_header_are_not_split(read):
+    found = read("senior clerk\nhead chef\n", header=False, expected={"column1": Family.TEXT})
+    assert found == {"column1": ["senior clerk", "head chef"]}
 
 
 def test_an_empty_text_keeps_its_row_in_a_file_of_one_column(read):

@@ -128,18 +128,18 @@ def _judge(
         if len(hinted) == 1:
             found = hinted[0]
         elif not numeric or not _point_is_usual(found.disputed, delimiter):
-            return Verdict(refusal=f"{place} is ambiguous. {_choice(found.disputed, best)}")
+            return Verdict(
+                refusal=f"{place} is ambiguous. Say how to read {found.disputed!r} with "
+                f"{_options(best)}."
+            )
         elif "," in found.disputed:
             notice = f"{place}: the comma in {found.disputed!r} is read as a thousands separator. "
             notice += "If it is not, use --decimal ','. "
-    # One date with day and month the other way round casts doubt on all the rest.
-    if found.contrary and not (numeric and found.fits):
-        mostly = sum(each.read for each in tallies) > found.unread
-        if mostly and (column.expected or not numeric or _all_numbers(column.sample)):
-            return Verdict(
-                refusal=f"{place} is not all spelt one way. Correct cells such as "
-                f"{found.contrary!r}, or say how to read it with {_options(tallies)}."
-            )
+    if _is_mixed(column, found):
+        return Verdict(
+            refusal=f"{place} is not all spelt one way. Correct cells such as "
+            f"{found.contrary!r}, or say how to read it with {_options(tallies)}."
+        )
     kind = _kind(found.notation.family)
     strays = (
         f"{found.unread:,} of its {found.read + found.unread:,} values, such as {found.stray!r}"
@@ -157,17 +157,18 @@ def _judge(
     return _unreadable(column, file)
 
 
-def _all_numbers(sample: Sequence[str]) -> bool:
-    return sum(map(numbers.is_number, sample)) >= 0.9 * len(sample)
+def _is_mixed(column: TextColumn, found: Tally) -> bool:
+    """Whether the cells in a rival notation are more than slips."""
+    if not found.contrary:
+        return False
+    if found.notation.family in TIMES:
+        return True  # One date with day and month the other way round casts doubt on the rest.
+    return not found.fits and sum(map(numbers.is_number, column.sample)) >= 0.9 * len(column.sample)
 
 
 def _point_is_usual(cell: str, delimiter: str | None) -> bool:
     """Whether to take 1.234 or 1,234 the English way. Semicolons go with decimal commas."""
     return delimiter == "," or (delimiter != ";" and "," not in cell)
-
-
-def _choice(cell: str, rivals: Sequence[Tally]) -> str:
-    return f"Say how to read {cell!r} with {_options(rivals)}."
 
 
 def _options(rivals: Sequence[Tally]) -> str:

@@ -95,7 +95,8 @@ def _dialect(lines: Sequence[str], delimiter: str | None, expected: Collection[s
         best = max(marks, key=lambda each: _fit(each, lines))
         if _fit(best, lines)[0] >= 0.5:
             return best
-        if _fit(spaces, lines)[0] >= 0.75:
+        # With no header and a model of one column, spaces are more likely to be between words.
+        if _fit(spaces, lines)[0] >= 0.75 and set(expected) != {"column1"}:
             return spaces
         if not expected and _fit(best, lines)[0]:
             return best  # Training needs two columns, and reading will say which line is wrong.
@@ -104,14 +105,14 @@ def _dialect(lines: Sequence[str], delimiter: str | None, expected: Collection[s
 
 
 def _fit(dialect: Dialect, lines: Sequence[str]) -> tuple[float, float]:
-    """The share of records that have the usual width, with and without those that lack a label."""
+    """The share of records that have the usual width, with and without those one cell off."""
     if not any(dialect.delimiter in line for line in lines):
         return 0, 0
     records = list(dialect.records(lines))
     width, widths = _usual_width(records), Counter(map(len, records))
     if width == 1:
         return 0, 0
-    nearly = widths[width - 1] if width > 2 else 0
+    nearly = max(widths[width - 1] if width > 2 else 0, widths[width + 1])
     return (widths[width] + nearly) / len(records), widths[width] / len(records)
 
 

@@ -28,7 +28,11 @@ def survey(engine: Engine, cells: Cells, file: File, expected: Mapping[str, Fami
     """`expected` is by loose name. When it has any, other columns are only passed through."""
     stored = engine.columns(cells.table)
     names = distinct_names(cells.names)
-    samples = _samples(engine, cells.table, [c.name for c in stored if c.family is Family.TEXT])
+    ((count, last),) = engine.fetch(select(["count(*)", "max(rowid)"], from_=cells.table))
+    slots = [column.name for column in stored if column.family is Family.TEXT]
+    samples = _samples(engine, cells.table, count, slots)
+    if cells.delimiter and _holds_totals(engine, cells.table, last):
+        log.warning("The last row of %s is read as data. If it holds totals, remove it.", file)
     texts = [
         TextColumn(name, slot(i), samples[slot(i)] or [], expected.get(loose(name)))
         for i, name in enumerate(names)
@@ -64,11 +68,18 @@ def survey(engine: Engine, cells: Cells, file: File, expected: Mapping[str, Fami
     return Source(str(file), rows, tuple(columns), Readings(verdicts), ordered=True, transient=True)
 
 
-def _samples(engine: Engine, table: Expr, slots: Sequence[str]) -> dict[str, list[str] | None]:
+def _holds_totals(engine: Engine, table: Expr, rowid: int | None) -> bool:
+    rows = engine.fetch(select(["*"], from_=table, where=sql("rowid = :id", id=rowid)))
+    first = next((cell for row in rows for cell in row if cell), "")
+    return loose(first).rstrip(":") in ("total", "totals", "grand total", "sum")
+
+
+def _samples(
+    engine: Engine, table: Expr, count: int, slots: Sequence[str]
+) -> dict[str, list[str] | None]:
     """Values from all the way down each column, or None for a column of nothing but NULL."""
     if not slots:
         return {}
-    ((count,),) = engine.fetch(select(["count(*)"], from_=table))
     # The gaps are irregular, so that a file which repeats a pattern cannot hide part of it.
     spread = sql("hash(rowid) % :step = 0", step=max(1, count // _SAMPLE_ROWS))
     rows = engine.fetch(select(map(col, slots), from_=table, where=spread))
