@@ -109,7 +109,12 @@ class Spec:
     def labels(self) -> list[Any]:
         return [self.target.parse(spelling) for spelling in self.classes]
 
-    @property
+    @cached_property
+    def families(self) -> dict[str, Family]:
+        """The columns that a source must have, and what each is read as."""
+        return {feature.column: feature.family for feature in self.features if not feature.parents}
+
+    @cached_property
     def has_vetoes(self) -> bool:
         """Whether one piece of evidence can rule a class out."""
         return any(self.alpha_of(feature) == 0 for feature in self.features)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+import numpy as np
+from numpy.typing import NDArray
 from sqlglot import exp
 
 from sqlnb.engines.syntax import Syntax
@@ -28,6 +30,19 @@ class Name:
     """The name of a table or view, perhaps with its schema and catalog."""
 
     parts: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, text: str, unquoted: Callable[[str], str] = str) -> Name:
+        """Dots qualify, and quotes protect.
+
+        >>> Name.parse('shop."v1.2"').parts
+        ('shop', 'v1.2')
+        """
+        parts = tuple(
+            double.replace('""', '"') or back.replace("``", "`") or unquoted(bare)
+            for double, back, bare in _NAME_PART.findall(text)
+        )
+        return cls(parts if 0 < len(parts) <= 3 else (text,))
 
     @classmethod
     def scratch(cls) -> Name:
@@ -69,11 +84,14 @@ class Engine(ABC):
 
     syntax: Syntax
     transactional: ClassVar[bool] = True
+    record_kind: ClassVar[Kind] = "TABLE"  # whichever it can replace in one step
+    keeps_order: ClassVar[bool] = False  # whether its data frames have an order of rows
     reads_files: ClassVar[bool] = False
     has_macros: ClassVar[bool] = False
 
     def __init__(self, connection: Any) -> None:
         self.connection = connection
+        self.scratch_statements: dict[str, Expr] = {}  # that made the scratch tables now in use
 
     @classmethod
     @abstractmethod
@@ -88,6 +106,10 @@ class Engine(ABC):
     @abstractmethod
     def fetch(self, statement: Expr) -> list[Row]:
         """Run a statement, and return its rows if it has any."""
+
+    def fetch_numbers(self, query: Query, width: int) -> NDArray[np.float64]:
+        """Many rows of `width` numbers, none of them NULL."""
+        return np.array(self.fetch(query), dtype=float).reshape(-1, width)
 
     def run(self, statement: Expr) -> None:
         self.fetch(statement)
@@ -143,15 +165,11 @@ class Engine(ABC):
         """Read a name as in SQL, unless something is called exactly that (plus `suffix`)."""
         if not isinstance(text, str) or not text.strip():
             raise Error(f"{text!r} is not a name. Give the name of a table or model as text.")
-        parts = [
-            (double.replace('""', '"') or back.replace("``", "`") or bare, bool(bare))
-            for double, back, bare in _NAME_PART.findall(text)
-        ]
-        as_in_sql = Name(tuple(self.unquoted(part) if bare else part for part, bare in parts))
-        for exact in (Name((text,)), Name(tuple(part for part, _ in parts))):
-            if exact != as_in_sql and 0 < len(exact.parts) <= 3 and self.kind_of(exact + suffix):
+        as_in_sql = Name.parse(text, self.unquoted)
+        for exact in (Name((text,)), Name.parse(text)):
+            if exact != as_in_sql and self.kind_of(exact + suffix):
                 return exact
-        return as_in_sql if 0 < len(parts) <= 3 else Name((text,))
+        return as_in_sql
 
     # Tables
 
@@ -172,14 +190,22 @@ class Engine(ABC):
 
     def write_record(self, name: Name, query: Query) -> None:
         """Create or replace a one-row relation, in one step that no reader sees half done."""
-        self.replace(name, query)
+        self.replace(name, query, self.record_kind)
 
     @contextmanager
     def scratch(self, query: Query) -> Iterator[exp.Table]:
         """A query's rows in a temporary table that lasts as long as the block."""
+        with self._temporary(query) as table:
+            self.scratch_statements[table.name] = _temporary_creation(table, query)
+            try:
+                yield table
+            finally:
+                del self.scratch_statements[table.name]
+
+    @contextmanager
+    def _temporary(self, query: Query) -> Iterator[exp.Table]:
         name = Name.scratch()
-        temporary = exp.Properties(expressions=[exp.TemporaryProperty()])
-        self.run(exp.Create(this=name.table, kind="TABLE", expression=query, properties=temporary))
+        self.run(_temporary_creation(name.table, query))
         try:
             yield name.table
         finally:
@@ -201,3 +227,8 @@ class Engine(ABC):
     def row_id(self, columns: Sequence[Column]) -> list[Expr]:
         """The system columns that identify a row of a table, for updating it."""
         return []
+
+
+def _temporary_creation(table: exp.Table, query: Query) -> Expr:
+    temporary = exp.Properties(expressions=[exp.TemporaryProperty()])
+    return exp.Create(this=table, kind="TABLE", expression=query, properties=temporary)

@@ -9,6 +9,7 @@ from typing import Any
 
 import duckdb
 import numpy as np
+from numpy.typing import NDArray
 from sqlglot import exp
 
 from sqlnb.engines.base import Column, Engine, Kind, Name, Row
@@ -42,6 +43,7 @@ TYPE_PATTERNS = {
     Family.INSTANT: "TIMESTAMP WITH TIME ZONE",
 }
 
+_IS_VERSION_1 = duckdb.__version__.startswith("1.")
 _REMEDIES = {
     "read-only": "Open the database for writing.",
     "onflict": "Another writer changed it first. Try again.",
@@ -109,6 +111,7 @@ class DuckDBSyntax(Syntax):
 
 class DuckDB(Engine):
     syntax = DuckDBSyntax()
+    keeps_order = True
     reads_files = True
     has_macros = True
 
@@ -126,6 +129,11 @@ class DuckDB(Engine):
         with _translated():
             return self.connection.execute(self.syntax.render(statement)).fetchall()
 
+    def fetch_numbers(self, query: Query, width: int) -> NDArray[np.float64]:
+        with _translated():
+            columns = self.connection.execute(self.syntax.render(query)).fetchnumpy()
+        return np.array(list(columns.values()), dtype=float).T
+
     def result(self, query: Query, *, detached: bool = False) -> duckdb.DuckDBPyRelation:
         text = self.syntax.render(query)
         if detached:
@@ -137,8 +145,7 @@ class DuckDB(Engine):
     def preview(self, result: duckdb.DuckDBPyRelation) -> tuple[list[str], Iterator[Row]]:
         def rows() -> Iterator[Row]:
             with _translated():
-                while batch := result.fetchmany(10_000):
-                    yield from batch
+                yield from iter(result.fetchone, None) if _IS_VERSION_1 else result.iter_rows()
 
         return result.columns, rows()
 

@@ -154,6 +154,7 @@ class SparkSyntax(Syntax):
 class Spark(Engine):
     syntax = SparkSyntax()
     transactional = False
+    record_kind = "VIEW"
 
     def __init__(self, connection: Any) -> None:
         super().__init__(connection)
@@ -355,10 +356,7 @@ class Spark(Engine):
         with suppress(Error):
             self.drop(name)
 
-    def write_record(self, name: Name, query: Query) -> None:
-        self.replace(name, query, "VIEW")
-
-    def scratch(self, query: Query) -> AbstractContextManager[exp.Table]:
+    def _temporary(self, query: Query) -> AbstractContextManager[exp.Table]:
         # Unlike a cache, a checkpoint is never computed again. Spark frees it once it is unused.
         with _translated(), _active(self.connection):
             return self._shown(self._sql(query).localCheckpoint())

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
 
-from sqlglot import ErrorLevel, exp
+from sqlglot import ErrorLevel, Generator, exp
 
 from sqlnb.spec import Family, Target
 from sqlnb.trees import (
@@ -57,12 +57,16 @@ class Syntax(ABC):
 
     materializes: ClassVar[bool] = False
     """Whether a CTE can be MATERIALIZED, so that row numbers given in it are stable."""
+    has_star_except: ClassVar[bool] = True
+    """Whether `* EXCEPT` exists. Without it, columns are carried by name where they are known."""
     longest_statement: ClassVar[int | None] = None  # bytes
 
     # Statements, names and types
 
     def render(self, tree: Expr, *, pretty: bool = False) -> str:
-        return self.prepared(tree.copy()).sql(
+        # Pretty printing would indent every line of a user's query, even inside a string.
+        private = tree.transform(_with_masked_breaks) if pretty else tree.copy()
+        return self.prepared(private).sql(
             self.dialect, copy=False, pretty=pretty, unsupported_level=ErrorLevel.RAISE
         )
 
@@ -209,3 +213,9 @@ class Syntax(ABC):
         self, kept: Sequence[Expr], source: Relation, columns: Mapping[str, Sequence[Part]]
     ) -> exp.Select:
         """n rows per row: the `kept` columns, and each of `columns` with its nth expression."""
+
+
+def _with_masked_breaks(node: Expr) -> Expr:
+    if isinstance(node, exp.Var) and "\n" in node.name:
+        return verbatim(node.name.replace("\n", Generator.SENTINEL_LINE_BREAK))
+    return node

@@ -13,7 +13,7 @@ from sqlnb.features.kind import (
     is_zero,
     smoothed_share,
 )
-from sqlnb.features.multinomial import WORDY, words_of
+from sqlnb.features.multinomial import QUOTES, WORDY, words_of
 from sqlnb.features.terms import SEPARATOR, Term, level
 from sqlnb.spec import NUMBERS, Family, Feature, Spec
 from sqlnb.trees import Expr, cast, sql
@@ -71,3 +71,9 @@ class Bernoulli(Kind):
 
     def declared_values(self, feature: Feature) -> Sequence[str]:
         return [] if feature.family in WORDY else FLAG_VALUES
+
+    def repeats(self, feature: Feature) -> bool:
+        return feature.family in WORDY
+
+    def wording(self, feature: Feature) -> tuple[str, str]:
+        return QUOTES if feature.family in WORDY else super().wording(feature)

@@ -20,6 +20,9 @@ class Binned(Kind):
     def term(self, feature: Feature, context: Context) -> Term:
         return bin_of(feature, cast(context.readings[feature.column].value, "double"))
 
+    def wording(self, feature: Feature) -> tuple[str, str]:
+        return f"{feature.name} ", ""
+
 
 def bin_of(feature: Feature, number: Expr) -> Level:
     cuts = feature.cuts

@@ -31,9 +31,12 @@ class Gaussian(Kind):
 def centre_and_unit(low: float, high: float) -> tuple[float, float]:
     """For a column with that range. Neither costs any value a digit.
 
-    The centre is the point of the range nearest to zero, and the unit is a power of two.
+    The centre is near the end of the range that is nearest to zero, but rounded, so that it is
+    not the value of some row that may be forgotten. The unit is a power of two.
     """
     centre = min(max(0.0, low), high)
+    if centre and low < high:
+        centre -= math.fmod(centre, math.ldexp(0.5, math.frexp(high - low)[1]))
     reach = max(high - centre, centre - low)
     if reach == 0 or 1e-20 < reach < 1e20:
         return centre, 1.0

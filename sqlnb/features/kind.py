@@ -83,7 +83,7 @@ class Kind(ABC):
 
     def estimator(self, feature: Feature, spec: Spec) -> Estimator | None:
         """None for a kind that keeps moments instead of counts."""
-        columns = len({each.column for each in spec.features if not each.parents})
+        columns = len(spec.families)
         return frequency(columns if spec.smoothing == "features" else None)
 
     def distribution(self, feature: Feature, spec: Spec) -> int:
@@ -93,3 +93,11 @@ class Kind(ABC):
     def declared_values(self, feature: Feature) -> Sequence[str]:
         """Values that take a share of the smoothing even if no row has them."""
         return []
+
+    def repeats(self, feature: Feature) -> bool:
+        """Whether a row can give more than one piece of evidence."""
+        return False
+
+    def wording(self, feature: Feature) -> tuple[str, str]:
+        """What goes before and after a value, to make it readable."""
+        return f"{feature.name} = ", ""

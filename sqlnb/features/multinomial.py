@@ -9,6 +9,7 @@ from sqlnb.spec import NUMBERS, Family, Feature, Spec
 from sqlnb.trees import Expr, cast, sql
 
 WORDY = frozenset({Family.TEXT, Family.LIST})
+QUOTES = '"', '"'
 
 
 class Multinomial(Kind):
@@ -34,6 +35,12 @@ class Multinomial(Kind):
 
     def declared_values(self, feature: Feature) -> Sequence[str]:
         return [] if feature.family in WORDY else [""]
+
+    def repeats(self, feature: Feature) -> bool:
+        return True
+
+    def wording(self, feature: Feature) -> tuple[str, str]:
+        return QUOTES if feature.family in WORDY else (feature.name, "")
 
 
 def words_of(feature: Feature, context: Context, *, once: bool) -> Words:

@@ -3,7 +3,7 @@
 from sqlnb.features.kind import Context, Kind
 from sqlnb.features.matching import Matching
 from sqlnb.features.terms import Discrete, Pair, Term
-from sqlnb.spec import Feature
+from sqlnb.spec import Family, Feature
 
 
 class Paired(Kind):
@@ -14,3 +14,14 @@ class Paired(Kind):
         left, right = (context.earlier[parent] for parent in feature.parents)
         assert isinstance(left, Discrete) and isinstance(right, Discrete)
         return Pair(feature.id, left.inputs + right.inputs, Matching.EXACT, left, right)
+
+
+def paired(id_: int, left: Feature, right: Feature) -> Feature:
+    return Feature(
+        id_,
+        f"{left.name} × {right.name}",
+        Paired.name,
+        Family.OTHER,
+        "they say more together",
+        parents=(left.id, right.id),
+    )

@@ -93,7 +93,9 @@ def matched(syntax: Syntax, terms: Iterable[Discrete], spelling: Expr) -> Expr:
     for term in terms:
         if term.matching is not Matching.EXACT:
             features.setdefault(term.matching, []).append(term.feature)
-    keys = [(one_of(col("feature"), ids), how.key(syntax, spelling)) for how, ids in features.items()]
+    keys = [
+        (one_of(col("feature"), ids), how.key(syntax, spelling)) for how, ids in features.items()
+    ]
     return case(keys, spelling)
 
 

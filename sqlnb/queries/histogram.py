@@ -94,9 +94,8 @@ def crowded_cells(cells: Relation, least_share: float) -> Query:
         group=["feature", "cell"],
     )
     crowded = sql("low < high AND size > 8 AND size > :share * feature_size", share=least_share)
-    return select(
-        ["feature", "rank", "low", "high"], from_=sizes, where=crowded, order=["feature", "rank"]
-    )
+    columns = ["feature", "rank", "size", "low", "high"]
+    return select(columns, from_=sizes, where=crowded, order=["feature", "rank"])
 
 
 def of_features(cells: Relation, features: Sequence[int]) -> Query:
@@ -118,6 +117,8 @@ def bin_counts(
 ) -> Query:
     """The counts of features whose cuts fall between cells, without another look at the rows."""
     bins = {feature.id: bin_of(feature, col("low")) for feature in features}
-    label = case([(id_, b.spelling(syntax, b.inputs)) for id_, b in bins.items()], of=col("feature"))
+    label = case(
+        [(id_, b.spelling(syntax, b.inputs)) for id_, b in bins.items()], of=col("feature")
+    )
     spelt = select(["*"], spelling=label, from_=cells)
     return regrouped(labelled, select(["*", "spelling AS value"], from_=spelt))

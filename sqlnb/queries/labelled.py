@@ -18,6 +18,7 @@ class Labelled:
     label: Expr  # cast to text, this is the spelling of the row's class
     spellings: tuple[str, ...]  # of the classes; any other label is missing
     count: int
+    complete: bool = False  # whether no label is missing
     weight: Expr | None = None
     fold: Expr | None = None
     condition: Expr | None = None
@@ -34,7 +35,12 @@ class Labelled:
 
     def only_labelled(self) -> Labelled:
         """Without the unlabelled rows. Counting skips this, as they cost less to drop later."""
-        return self.where(self.is_class(self.label))
+        if self.complete:
+            return self
+        return replace(self.where(self.is_class(self.label)), complete=True)
+
+    def filled(self, value: Expr) -> Labelled:
+        return self.where(sql(":x IS NOT NULL", x=value))
 
     def is_class(self, label: Expr) -> Expr:
         return one_of(cast(label, "text"), self.spellings)

@@ -1,7 +1,9 @@
 """Adding counts together and taking them apart, for update, forget and cross-validation."""
 
-from sqlnb.queries.counting import COUNT_COLUMNS
-from sqlnb.trees import Query, Relation, Stages, select, sql, union_all
+from collections.abc import Sequence
+
+from sqlnb.queries.counting import CLASS_TOTAL, COUNT_COLUMNS
+from sqlnb.trees import Query, Relation, Stages, col, one_of, select, sql, union_all
 
 
 def negated(counts: Relation) -> Query:
@@ -61,3 +63,24 @@ def overdrawn(merged_counts: Relation) -> Query:
            OR m2 < -1e-6 * gross_m2 - 1e-20 * gross * mean * mean"""
     )
     return select(["feature", "value", "class"], from_=merged_counts, where=impossible, limit=1)
+
+
+def stranded(merged_counts: Relation, wordy: Sequence[int]) -> Query:
+    """A feature of `merged`, if there is one, that more of a class's rows have than are left.
+
+    That is a count below zero too: the count of the rows in which the feature is missing.
+    """
+    totals = select(
+        ["feature", "class", "sum(row_count) AS row_count"],
+        class_rows=sql(
+            "sum(sum(CASE WHEN feature = :total THEN row_count END)) OVER (PARTITION BY class)",
+            total=CLASS_TOTAL,
+        ),
+        from_=merged_counts,
+        group=["feature", "class"],
+    )
+    too_many = sql(
+        "row_count > class_rows AND (class_rows = 0 OR NOT :many_per_row)",
+        many_per_row=one_of(col("feature"), wordy),
+    )
+    return select(["feature", "'' AS value", "class"], from_=totals, where=too_many, limit=1)

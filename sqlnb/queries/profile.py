@@ -5,9 +5,11 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
+from sqlnb.engines.base import Reading
 from sqlnb.engines.syntax import Syntax
 from sqlnb.features.matching import spaced_words
 from sqlnb.queries.labelled import Labelled
+from sqlnb.spec import Family
 from sqlnb.trees import (
     Expr,
     Query,
@@ -19,17 +21,18 @@ from sqlnb.trees import (
     sql,
 )
 
-NUMBER = "^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,2})?$"
+NUMBER = "^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,3})?$"
 NO_NUMBER = ("", "?", "-", "na", "n/a", "nan", "null", "none")
 
 
 def label_tally(rows: Expr, label: Expr, weight: Expr | None, guessed: Expr, most: int) -> Query:
-    """Up to `most` labels, with their rows, their unconfirmed guesses and their weights."""
+    """Up to `most` labels, with counts of their rows: all, usable, guessed and ill-weighted."""
     weight = sql("1e0") if weight is None else weight
     projected = select(label=label, weight=weight, guessed=guessed, from_=rows)
     valid = sql("weight BETWEEN 0 AND 1e100")
     return select(
         spelling=cast(col("label"), "text"),
+        row_count=sql("count(*)"),
         learnt=sql("count(CASE WHEN NOT guessed AND weight > 0 THEN 1 END)"),
         guesses=sql("count(CASE WHEN guessed THEN 1 END)"),
         invalid=sql("count(CASE WHEN guessed OR :valid THEN NULL ELSE 1 END)", valid=valid),
@@ -39,20 +42,22 @@ def label_tally(rows: Expr, label: Expr, weight: Expr | None, guessed: Expr, mos
     )
 
 
-def ranges(labelled: Labelled, numbers: Sequence[Expr]) -> Query:
-    """One row: the least and the greatest finite value of each number."""
-    finite = {
-        f"x_{index}": sql(
-            "CASE WHEN abs(:x) <= :most THEN :x END", x=cast(x, "double"), most=sys.float_info.max
-        )
+def ranges(labelled: Labelled, numbers: Sequence[Expr], finite: bool, limit: int | None) -> Query:
+    """One row: the least and the greatest value, or `finite` value, of each number."""
+    only_finite = "CASE WHEN abs(CAST(:x AS DOUBLE)) <= :most THEN :x END"
+    columns = {
+        f"x_{index}": sql(only_finite, x=x, most=sys.float_info.max) if finite else x
         for index, x in enumerate(numbers)
     }
-    ends = [sql(f"{end}({name})") for name in finite for end in ("min", "max")]
-    return select(ends, from_=labelled.project(finite))
+    ends = [
+        cast(sql(f"{end}(:x)", x=col(name)), "double") for name in columns for end in ("min", "max")
+    ]
+    return select(ends, from_=labelled.project(columns, limit))
 
 
-def distinct_count(labelled: Labelled, value: Expr) -> Query:
+def distinct_count(labelled: Labelled, reading: Reading) -> Query:
     """How many rows have a value, and how many different ones there are."""
+    value = cast(reading.value, "text") if reading.family is Family.OTHER else reading.value
     return select(["count(x)", "count(DISTINCT x)"], from_=labelled.project({"x": value}))
 
 
@@ -64,7 +69,9 @@ def _sampled_values(
     long = syntax.unpivot([], labelled.project(texts, limit=rows), unpivoted)
     keys = ["feature", "item"]
     present = sql("item IS NOT NULL")
-    return stages.add("items", select([*keys, "count(*) AS n"], from_=long, where=present, group=keys))
+    return stages.add(
+        "items", select([*keys, "count(*) AS n"], from_=long, where=present, group=keys)
+    )
 
 
 def value_statistics(

@@ -177,7 +177,10 @@ class Scoring:
                 for left in self._slots(term.left)
                 for right in self._slots(term.right)
             ]
-        return [*(term.labels if isinstance(term, Level) else self._card.tables[term.feature]), None]
+        return [
+            *(term.labels if isinstance(term, Level) else self._card.tables[term.feature]),
+            None,
+        ]
 
     def _slot(self, term: Discrete) -> Expr:
         if isinstance(term, Pair):

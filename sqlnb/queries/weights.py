@@ -101,7 +101,9 @@ def weights(syntax: Syntax, spec: Spec, counts: Relation, fitted: Relation | Non
         parts.append(evidence if fitted is None else _plus(evidence, classes, fitted))
     if gaussians := [f for f in spec.features if f.id not in estimators.features]:
         moments = _moments(stages, syntax, spec, gaussians, classes, counts)
-        parts += [rows(moments, col("feature"), cast(of, "text"), col(of)) for of in (MEAN, VARIANCE)]
+        parts += [
+            rows(moments, col("feature"), cast(of, "text"), col(of)) for of in (MEAN, VARIANCE)
+        ]
 
     lists = {"weights": syntax.ordered_list(col("weight"), col("place"))}
     if spec.has_vetoes:
@@ -253,7 +255,9 @@ def _moments(
     """Each class's mean and variance. A class with no values takes those of all the rows."""
     centred = select(
         ["feature", "n", "mean", "m2"],
-        centre=sql("sum(n * mean) OVER (PARTITION BY feature) / sum(n) OVER (PARTITION BY feature)"),
+        centre=sql(
+            "sum(n * mean) OVER (PARTITION BY feature) / sum(n) OVER (PARTITION BY feature)"
+        ),
         from_=counts,
         where=sql("mean IS NOT NULL AND n > 0"),
     )

@@ -20,7 +20,7 @@ class Source:
     name: Name | None = None  # if it is a table or view of the user's
     ordered: bool = False  # whether results must keep the order of its rows
     transient: bool = False  # whether it is gone when the call returns
-    is_query: bool = False
+    volatile: bool = False  # whether reading it again is costly, or may give other rows
 
     def find(self, name: str) -> Column | None:
         """The column of that name, or failing that the one that differs in case or spaces."""

@@ -1,0 +1,102 @@
+"""One run of a command: its connection, its source, and how it prints."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import click
+
+import sqlnb
+from sqlnb.cli import options, printing
+from sqlnb.engines import engine_at
+from sqlnb.engines.base import Engine
+from sqlnb.sources.files import is_file
+
+DEFAULT_DATABASE = "sqlnb.duckdb"
+_FILE_OPTIONS = ("encoding", "delimiter", "decimal", "date_format", "sheet")
+
+
+class Session:
+    """Takes the shared options out of `given`, which leaves those of the verb."""
+
+    def __init__(self, given: dict[str, Any], cleanup: ExitStack) -> None:
+        self._cleanup = cleanup
+        self._address: str | None = given.pop("db")
+        self._rehearses: bool = given.pop("sql", False)
+        self._shape: str | None = given.pop("shape", None)
+        self._header = not given.pop("no_header", False)
+        self._reading = {name: given.pop(name, None) for name in _FILE_OPTIONS}
+        self._engine: Engine
+
+    def connect(self, *, writes: bool = False, creates: bool = False) -> Any:
+        """A database file is made only for a command that `creates` something from nothing."""
+        address = self._address or DEFAULT_DATABASE
+        engine, read_only = engine_at(address), self._rehearses or not (writes or creates)
+        if engine.reads_files and not Path(address).exists():
+            if self._address not in (None, ":memory:") and not creates:
+                raise sqlnb.Error(f"There is no database {address!r}. Check --db.")
+            if read_only or not creates:
+                address, read_only = ":memory:", False
+        self._engine = self._cleanup.enter_context(
+            closing(engine(engine.connect(address, read_only=read_only)))
+        )
+        return self._engine.connection
+
+    def connect_for(self, source: str, *, creates: bool) -> Any:
+        """For a command that needs no model. Given a file, it may need no database either."""
+        if self._address is None and not creates and is_file(source):
+            self._address = ":memory:"
+        return self.connect(creates=creates)
+
+    def model(self, name: str, *, writes: bool = False) -> sqlnb.Model:
+        return sqlnb.load(self.connect(writes=writes), name)
+
+    def source(self, text: str) -> str | sqlnb.File:
+        if self._header and not any(self._reading.values()):
+            return text
+        if not is_file(text):
+            raise sqlnb.Error(f"There is no file {text!r}, and the options given are for files.")
+        return sqlnb.File(text, self._header, **self._reading)
+
+    def run(self, verb: Callable[..., Any], /, *arguments: Any, **given: Any) -> Any:
+        """With --sql, print what the verb would run, and end the command."""
+        if not self._rehearses:
+            return verb(*arguments, **given)
+        click.echo(sqlnb.sql_of(verb, *arguments, **given), nl=False)
+        raise click.exceptions.Exit
+
+    def rows(self, verb: Callable[..., Any], /, *arguments: Any, **given: Any) -> None:
+        """Run a verb that yields rows, and print them unless they have somewhere else to go."""
+        table, file = given.pop("into"), given.pop("output")
+        if table and file:
+            raise sqlnb.Error("Give --into or --output, not both.")
+        shape = self._shape or ("table" if printing.on_terminal() else "csv")
+        if place := table or file or given.get("view"):
+            self.run(verb, *arguments, into=table or file, **given)
+            click.echo(f"Wrote {place}.", err=True)
+        elif shape == "table":
+            printing.rows(*self._engine.preview(self.run(verb, *arguments, **given)))
+        else:  # The database writes these formats far faster than Python could.
+            spool = Path(self._cleanup.enter_context(TemporaryDirectory()), f"rows.{shape}")
+            self.run(verb, *arguments, into=spool, **given)
+            printing.file(spool)
+
+    def show(self, result: printing.Result) -> None:
+        printing.result(result, self._shape or "table")
+
+
+def in_session(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command `--db`, and a `Session` as its first argument."""
+
+    @options.database
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        with ExitStack() as cleanup:
+            command(Session(given, cleanup), **given)
+
+    return run

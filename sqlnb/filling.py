@@ -1,0 +1,111 @@
+"""Write predictions into a table's missing labels, marked as guesses."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from sqlglot import exp
+
+from sqlnb.engines.base import Engine, Name
+from sqlnb.errors import Error
+from sqlnb.labels import is_unlabelled, target_of
+from sqlnb.prediction import Scorer
+from sqlnb.queries.answers import Decision
+from sqlnb.queries.chain import Chain
+from sqlnb.queries.predictions import Outputs, predictions
+from sqlnb.rehearsal import stop_here
+from sqlnb.sources.files import is_file
+from sqlnb.sources.opening import open_source
+from sqlnb.sources.query import looks_like_query
+from sqlnb.sources.source import Source
+from sqlnb.spec import Target
+from sqlnb.trees import Expr, col, quoted, relation, select, sql, user_col, verbatim
+
+_TABLE, _GUESSES = "nb_table", "nb_guesses"
+
+
+def fill(scorer: Scorer, table: object, decision: Decision, least: float, dry_run: bool) -> int:
+    engine = scorer.engine
+    name = _updatable(engine, table)
+    with engine.transaction(), open_source(engine, str(name)) as source:
+        target = target_of(engine, source, scorer.spec.target.column)
+        for column in (target.guess_column, target.probability_column):
+            engine.check_name(column, column=True)
+        unlabelled = is_unlabelled(engine.syntax, source, target)
+        missing = replace(source, rows=select(["*"], from_=source.rows, where=unlabelled))
+        readings = scorer.readings(missing, report=True)
+
+        row_id = engine.row_id(source.columns)
+        # Failing a row id, the features will do: rows that share them share a prediction.
+        keys = row_id or [user_col(source.column(each).name) for each in scorer.spec.families]
+        kept = {f"nb_key_{number}": key for number, key in enumerate(keys)}
+        card = replace(scorer.card, spec=replace(scorer.spec, target=target))
+        chain = Chain(engine.syntax, source.rows, kept, unlabelled)
+        scored = predictions(chain, card, readings, Outputs(prefix="nb_", decision=decision))
+        sure = select(["*"], from_=scored, where=sql("nb_probability >= :least", least=least))
+        with engine.scratch(sure) as guesses:
+            ((count,),) = engine.fetch(select(["count(*)"], from_=guesses))
+            same = exp.EQ if row_id else exp.NullSafeEQ
+            matches = [
+                same(this=exp.Column(this=key.this, table=_TABLE), expression=col(alias, _GUESSES))
+                for alias, key in kept.items()
+            ]
+            found = relation(select(["*"], from_=guesses, distinct=not row_id), _GUESSES)
+            update = _update(name, source, target, found, exp.and_(*matches, unlabelled))
+            statements = [*_additions(name, source, target), update]
+            stop_here(engine, lambda: statements)
+            for statement in [] if dry_run else statements:
+                engine.run(statement)
+    return int(count)
+
+
+def _updatable(engine: Engine, table: object) -> Name:
+    if not isinstance(table, str):
+        what = f"a {type(table).__name__}"
+    elif (kind := engine.kind_of(name := engine.resolve(table))) == "VIEW":
+        what = f"the view {table!r}"
+    elif kind is None and (is_file(table) or looks_like_query(table)):
+        what = f"the file {table!r}" if is_file(table) else "a query"
+    elif not engine.transactional:
+        what = f"a {engine.syntax.title} table"
+    else:
+        return name
+    raise Error(
+        f"fill updates a table in place, and cannot update {what}. "
+        "Write the predictions elsewhere, with predict and into (--into or --output)."
+    )
+
+
+def _additions(name: Name, source: Source, target: Target) -> list[Expr]:
+    types = {
+        target.guess_column: verbatim(target.type),
+        target.probability_column: exp.DataType.build("double"),
+    }
+    return [
+        exp.Alter(
+            this=name.table, kind="TABLE", actions=[exp.ColumnDef(this=quoted(column), kind=type_)]
+        )
+        for column, type_ in types.items()
+        if not source.find(column)
+    ]
+
+
+def _update(name: Name, source: Source, target: Target, guesses: Expr, where: Expr) -> Expr:
+    written = {
+        target.column: "nb_prediction",
+        target.guess_column: "nb_prediction",
+        target.probability_column: "nb_probability",
+    }
+    assignments = [
+        exp.EQ(
+            this=user_col(found.name if (found := source.find(column)) else column),
+            expression=col(value, _GUESSES),
+        )
+        for column, value in written.items()
+    ]
+    return exp.Update(
+        this=relation(name.table, _TABLE),
+        expressions=assignments,
+        from_=exp.From(this=guesses),
+        where=exp.Where(this=where),
+    )

@@ -1,0 +1,203 @@
+"""Which rows have a label, and which class each label stands for."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+
+from sqlnb import limits
+from sqlnb.engines.base import Engine
+from sqlnb.engines.syntax import SPACES, Syntax
+from sqlnb.errors import Error, listed
+from sqlnb.progress import log
+from sqlnb.queries.labelled import Labelled
+from sqlnb.queries.profile import label_tally
+from sqlnb.sources.source import Source
+from sqlnb.spec import NUMBERS, Family, Spec, Target
+from sqlnb.trees import Expr, case, cast, one_of, select, sql, user_col
+
+_FIRST_LOOK = 50_000  # rows; enough to refuse an identifier without grouping a whole table by it
+_MOST_SPELLINGS = 4 * limits.CLASSES
+_BOOLEANS = {"true": "true", "1": "true", "false": "false", "0": "false"}
+
+
+@dataclass(frozen=True)
+class Labels:
+    labelled: Labelled
+    rows: dict[str, int]  # by class
+
+
+def target_of(engine: Engine, source: Source, name: str) -> Target:
+    column = source.column(name)
+    if column.family is Family.LIST:
+        raise Error(
+            f"The target {column.name!r} holds lists. Choose a column with one label a row."
+        )
+    return Target(column.name, column.family, column.type, engine.syntax.dialect)
+
+
+def read_labels(
+    engine: Engine,
+    source: Source,
+    target: Target,
+    *,
+    case_option: str | None,
+    weight: str | None = None,
+    known: Sequence[str] = (),
+) -> Labels:
+    """The source's labelled rows. A label that stands for a `known` class takes its spelling."""
+    column = source.column(target.column)
+    label = user_col(column.name)
+    if column.family in (Family.DECIMAL, Family.FLOAT, Family.OTHER):
+        label = cast(label, "text")  # 1.0 and 1.00 would be grouped, yet are spelt differently.
+    weights = None if weight is None else _weights(source, weight)
+    guessed = _guessed(source, target, label)
+    tally = _tally(engine, source, column.name, label, weights, guessed)
+    present = [row for row in tally if not _is_missing(row[0], column.family)]
+    if invalid := sum(row[4] for row in present):
+        raise Error(
+            f"The weight {weight!r} is negative, infinite or missing in {invalid:,} labelled "
+            "rows. Give each a weight of 0 or more."
+        )
+    if guesses := sum(row[3] for row in present):
+        log.warning(
+            f"Left out {guesses:,} rows whose {column.name!r} is a guess written by fill. "
+            f"To confirm one, set its {target.guess_column!r} to NULL."
+        )
+    counts = Counter({spelling: learnt for spelling, _, learnt, *_ in present if learnt})
+    if not counts:
+        usable = " that is confirmed and has a weight above 0" if present else ""
+        problem = f"no row with a label in {column.name!r}{usable}" if tally else "no rows"
+        raise Error(f"There is nothing to go on: {source.description} has {problem}.")
+
+    classes = _classes(target, counts, known, case_option)
+    rows: Counter[str] = Counter()
+    for spelling, name in classes.items():
+        rows[name] += counts[spelling]
+    if renamed := [(spelling, name) for spelling, name in classes.items() if spelling != name]:
+        label = case(renamed, cast(label, "text"), of=cast(label, "text"))
+    complete = len(present) == len(tally)
+    labelled = Labelled(source.rows, label, tuple(sorted(rows)), rows.total(), complete, weights)
+    if guesses:
+        labelled = labelled.where(sql("NOT :guessed", guessed=guessed))
+    if weights is not None:
+        labelled = labelled.where(sql(":weight > 0", weight=weights))
+    return Labels(labelled, dict(rows))
+
+
+def in_order(target: Target, spellings: Iterable[str]) -> tuple[str, ...]:
+    """Classes, sorted by their values."""
+    values = {}
+    for spelling in spellings:
+        try:
+            values[spelling] = target.parse(spelling)
+        except (ValueError, ArithmeticError):
+            raise Error(
+                f"The label {spelling!r} does not fit {target.column!r}, which is "
+                f"{target.family}. Correct it, or train afresh with the labels as text."
+            ) from None
+    if len(values) > limits.CLASSES:
+        raise _too_many(target.column)
+    return tuple(sorted(values, key=values.__getitem__))
+
+
+def place_of(spec: Spec, label: object, option: str) -> int:
+    """The place, from 1, of a class that the user named by its value or its spelling."""
+    spelt = str(label)
+    if spelt in spec.classes:
+        return spec.classes.index(spelt) + 1
+    meanings = [_meaning(spec.target, spelling) for spelling in spec.classes]
+    if meanings.count(meaning := _meaning(spec.target, spelt)) == 1:
+        return meanings.index(meaning) + 1
+    raise Error(f"{option} names {label!r}, which is not a class. Use {listed(spec.labels)}.")
+
+
+def is_unlabelled(syntax: Syntax, source: Source, target: Target) -> Expr:
+    column = source.column(target.column)
+    label = user_col(column.name)
+    if column.family is Family.TEXT:
+        return sql("coalesce(:trimmed, '') = ''", trimmed=syntax.trim(cast(label, "text")))
+    if column.family in (Family.FLOAT, Family.DECIMAL):
+        is_nan = one_of(syntax.lower_ascii(cast(label, "text")), ["nan", "-nan"])
+        return sql(":label IS NULL OR :is_nan", label=label, is_nan=is_nan)
+    return sql(":label IS NULL", label=label)
+
+
+def _is_missing(spelling: str | None, family: Family) -> bool:
+    text = (spelling or "").strip(SPACES)
+    return not text or (family in NUMBERS and text.lower().endswith("nan"))
+
+
+def _weights(source: Source, name: str) -> Expr:
+    reading = source.read(name)
+    if reading.family not in NUMBERS:
+        raise Error(f"The weight {name!r} must be a column of numbers, not of {reading.family}.")
+    return cast(reading.value, "double")
+
+
+def _guessed(source: Source, target: Target, label: Expr) -> Expr:
+    if not (guess := source.find(target.guess_column)):
+        return sql("FALSE")
+    template = "coalesce(CAST(:label AS TEXT) = CAST(:guess AS TEXT), FALSE)"
+    return sql(template, label=label, guess=user_col(guess.name))
+
+
+def _tally(
+    engine: Engine, source: Source, name: str, label: Expr, weight: Expr | None, guessed: Expr
+) -> list[tuple[str, int, int, int, int]]:
+    for rows in (select(["*"], from_=source.rows, limit=_FIRST_LOOK), source.rows):
+        tally = engine.fetch(label_tally(rows, label, weight, guessed, _MOST_SPELLINGS))
+        if len(tally) == _MOST_SPELLINGS:
+            raise _too_many(name)
+        if sum(row[1] for row in tally) < _FIRST_LOOK:
+            break
+    return tally
+
+
+def _too_many(column: str) -> Error:
+    return Error(
+        f"The target {column!r} has more than {limits.CLASSES:,} different labels, which is the "
+        "limit on classes. If it is an identifier or a measurement, choose another column."
+    )
+
+
+def _classes(
+    target: Target, counts: Counter[str], known: Sequence[str], case_option: str | None
+) -> dict[str, str]:
+    """The class of each spelling: the known one that means the same, or else the commonest."""
+    exact = case_option == "exact" and target.family is Family.TEXT
+    if exact:
+        return {spelling: spelling for spelling in counts}
+    first: dict[Hashable, str] = {}
+    classes = {}
+    for spelling in [*known, *sorted(counts, key=lambda each: (-counts[each], each))]:
+        name = first.setdefault(_meaning(target, spelling), spelling)
+        if name != spelling and target.family is Family.TEXT and case_option is None:
+            raise Error(
+                f"The labels {name!r} and {spelling!r} differ only in case, spaces or Unicode "
+                'form. Train with case="fold" (--case fold) to make them one class, or with '
+                'case="exact" (--case exact) to keep them apart.'
+            )
+        if spelling in counts:
+            classes[spelling] = name if name in known else _respelt(target, name)
+    return classes
+
+
+def _meaning(target: Target, spelling: str) -> Hashable:
+    folded = unicodedata.normalize("NFC", spelling).strip(SPACES).lower().replace("ς", "σ")
+    if target.family in NUMBERS:
+        with suppress(ArithmeticError):
+            return Decimal(folded)
+    return _BOOLEANS.get(folded, folded) if target.family is Family.BOOLEAN else folded
+
+
+def _respelt(target: Target, spelling: str) -> str:
+    """A new class from a column of another type, spelt as the target's own type would."""
+    meaning = _meaning(target, spelling)
+    if target.family is Family.INTEGER and isinstance(meaning, Decimal) and meaning.is_finite():
+        return str(int(meaning)) if meaning == int(meaning) else spelling
+    return str(meaning) if target.family is Family.BOOLEAN else spelling

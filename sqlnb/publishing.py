@@ -1,0 +1,157 @@
+"""Store, replace and remove a model, whole or not at all, with all that depends on it."""
+
+from __future__ import annotations
+
+import secrets
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from sqlglot import exp
+
+from sqlnb import macros, progress, store, views
+from sqlnb.engines.base import Engine, Name
+from sqlnb.errors import Error
+from sqlnb.learning import Learnt
+from sqlnb.queries.scorecard import Scorecard
+from sqlnb.rehearsal import is_rehearsal, stop_here
+from sqlnb.store import RECORD, Record
+from sqlnb.trees import Expr, Query, select, values
+
+
+def publish(
+    engine: Engine, name: Name, learnt: Learnt, old: Record | None
+) -> tuple[Record, Scorecard]:
+    """Make `learnt` the model, provided that it is still `old` that this replaces."""
+    progress.step("Storing the model")
+    record = Record(name, _revision_after(old), learnt.spec, learnt.fitted is not None)
+    stop_here(engine, lambda: _script(engine, record, learnt, old))
+    public = store.public_queries(engine, record)
+    with guarded(engine, name, old), engine.transaction(), _drafts(engine, record) as drafts:
+        for table, query in store.private_queries(engine, record, learnt).items():
+            engine.run(engine.creation(table, query))
+        if not engine.transactional:
+            for suffix, query in public.items():
+                engine.run(engine.creation(drafts[suffix], query))
+        card = store.scorecard(engine, record.spec, record.private("weights").table)
+
+        with engine.exclusive(name):
+            old = _unchanged(engine, name, old)
+            store.check_free(engine, name, old)
+            followers = views.following(engine, old, record, card)
+            record = replace(record, views={view: how for view, (how, _) in followers.items()})
+            # Listed before the commit, so as not to take in the work of a later writer.
+            outdated = store.revisioned_tables(engine, name, old)
+            engine.write_record(name + RECORD, record.row())
+            for view, (_, query) in followers.items():
+                engine.replace(engine.resolve(view), query, "VIEW")
+            for suffix, query in public.items():
+                if engine.transactional:
+                    engine.replace(name + suffix, query)
+                else:
+                    engine.drop(name + suffix)
+                    engine.rename(drafts[suffix], name + suffix)
+            macros.define(engine, name, card)
+            for table in outdated:
+                if table not in record.private_tables:
+                    engine.drop(table)
+    return record, card
+
+
+def remove(engine: Engine, name: Name) -> None:
+    with engine.transaction(), engine.exclusive(name):
+        record = store.require(engine, name)
+        own_views = [engine.resolve(view) for view in views.alive(engine, record)]
+        tables = store.own_public_tables(engine, name) + store.revisioned_tables(
+            engine, name, record
+        )
+        # The record goes last: while it is there, a drop that was cut short can be repeated.
+        drops = [
+            *(_drop(view, "VIEW") for view in own_views),
+            *macros.drops(engine, name),
+            *map(_drop, tables),
+            _drop(name + RECORD, engine.kind_of(name + RECORD) or "TABLE"),
+        ]
+        stop_here(engine, lambda: drops)
+        for statement in drops:
+            engine.run(statement)
+    for view in own_views:
+        progress.log.warning(f"Dropped the view {str(view)!r}, which scored with this model.")
+
+
+@contextmanager
+def guarded(engine: Engine, name: Name, old: Record | None) -> Iterator[None]:
+    """If the block fails because another writer took `old` away, say that rather than how."""
+    try:
+        yield
+    except Error:
+        now = old
+        with suppress(Error):
+            now = store.find(engine, name)
+        if engine.transactional and _revision(now) != _revision(old):
+            raise _overtaken(name) from None
+        raise
+
+
+def _unchanged(engine: Engine, name: Name, old: Record | None) -> Record | None:
+    """The record afresh, as a view may have been added to it."""
+    now = store.find(engine, name)
+    if _revision(now) != _revision(old):
+        raise _overtaken(name)
+    return now
+
+
+def _overtaken(name: Name) -> Error:
+    return Error(
+        f"Another writer changed model {str(name)!r} meanwhile, so this change was not made. "
+        "Try it again."
+    )
+
+
+def _revision(record: Record | None) -> str:
+    return record.revision if record else ""
+
+
+def _revision_after(old: Record | None) -> str:
+    if is_rehearsal():  # The same call should print the same script.
+        return f"{zlib.crc32(_revision(old).encode()):08x}"
+    return secrets.token_hex(4)
+
+
+@contextmanager
+def _drafts(engine: Engine, record: Record) -> Iterator[dict[str, Name]]:
+    """Names to build the public tables under, and the rollback that some engines lack."""
+    drafts = {suffix: record.private(suffix.split("_")[1]) for suffix in store.PUBLIC_COLUMNS}
+    try:
+        yield drafts
+    except BaseException:
+        with suppress(Error):
+            if not engine.transactional and (
+                _revision(store.find(engine, record.name)) != record.revision
+            ):
+                for table in [*record.private_tables, *drafts.values()]:
+                    engine.drop(table)
+        raise
+
+
+def _drop(name: Name, kind: str = "TABLE") -> Expr:
+    return exp.Drop(tables=[name.table], kind=kind, exists=True)
+
+
+def _script(engine: Engine, record: Record, learnt: Learnt, old: Record | None) -> list[Expr]:
+    """`publish` as plain statements, without its precautions."""
+    name = record.name
+    if learnt.fitted is not None:  # These come from the optimiser, and not from a query.
+        fitted = engine.fetch(select(store.FITTED_COLUMNS, from_=learnt.fitted))
+        learnt = replace(learnt, fitted=values(store.FITTED_COLUMNS, fitted) if fitted else None)
+        record = replace(record, has_fitted=bool(fitted))
+    tables: dict[Name, Query] = store.private_queries(engine, record, learnt)
+    tables |= {name + end: query for end, query in store.public_queries(engine, record).items()}
+    creations = [engine.creation(table, query) for table, query in tables.items()]
+    kind = engine.record_kind
+    creations.append(engine.creation(name + RECORD, record.row(), kind))
+    if old is None:
+        return creations
+    replaced = [*map(_drop, store.own_public_tables(engine, name)), _drop(name + RECORD, kind)]
+    return [*replaced, *creations, *map(_drop, old.private_tables)]

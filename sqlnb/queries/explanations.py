@@ -1,0 +1,193 @@
+"""Why each row got its prediction: the log-odds over the runner-up, term by term."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Mapping, Sequence
+
+from sqlnb.engines.base import Reading
+from sqlnb.engines.syntax import Syntax
+from sqlnb.features import KINDS, terms_of
+from sqlnb.features.bernoulli import ANY_TEXT
+from sqlnb.features.gaussian import log_density
+from sqlnb.features.matching import PAIR_OF_WORDS, Matching
+from sqlnb.features.terms import SEPARATOR, Measure, Term
+from sqlnb.queries.answers import CHOICE, Decision, answers, first_best, label_at
+from sqlnb.queries.chain import Chain
+from sqlnb.queries.long_form import long_form
+from sqlnb.queries.scorecard import Scorecard
+from sqlnb.queries.scoring import IMPOSSIBLE, ROW, Scoring, score_name
+from sqlnb.spec import Spec
+from sqlnb.trees import (
+    Expr,
+    Part,
+    Query,
+    case,
+    cast,
+    col,
+    greatest,
+    join,
+    one_of,
+    relation,
+    select,
+    sql,
+    union_all,
+    values,
+)
+
+EXPLANATION_COLUMNS = (
+    *("prediction", "probability", "runner_up", "log_odds", "prior_log_odds"),
+    *("rank", "feature", "evidence", "contribution"),
+)
+_RIVAL, _MARGIN = "nb_rival", "nb_margin"
+_OUT_OF_THE_RUNNING = -sys.float_info.max
+
+
+def explanations(
+    chain: Chain,
+    card: Scorecard,
+    readings: Mapping[str, Reading],
+    names: Sequence[str],
+    top: Part,
+    *,
+    ordered: bool = False,
+) -> Query:
+    """A row per source row and piece of evidence; one with no evidence keeps a row."""
+    syntax, spec = chain.syntax, card.spec
+    terms = terms_of(syntax, spec, readings)
+    scoring = Scoring(chain, card)
+    scoring.add(terms, ordered=ordered, keyed=True)
+    scores = [score_name(place) for place in range(1, len(spec.classes) + 1)]
+    chain.hold(*scores)
+    found = answers(chain, spec, Decision())
+    chain.hold(CHOICE, "nb_total")
+    _add_rival(chain, scores)
+
+    picks = select(
+        [ROW, CHOICE, _RIVAL, _MARGIN], from_=chain.last, distinct=not syntax.materializes
+    )
+    ranked = _ranked(chain, card, terms, scoring.rows, chain.stages.add("picks", picks))
+    on = sql("r.nb_row = :row", row=col(ROW, chain.last))
+    if top is not None:
+        on = sql(":same AND r.place <= :most", same=on, most=top)
+    reasons = {f"nb_why_{name}": col(name, "r") for name in ("place", "name", "evidence", "amount")}
+    chain.add("reasons", reasons, [_RIVAL, _MARGIN], joins=[join(ranked, "r", on, "LEFT")])
+
+    bias = syntax.numbers(card.bias.clip(IMPOSSIBLE).tolist())
+    prior = sql(":a - :b", a=syntax.element(bias, col(CHOICE)), b=syntax.element(bias, col(_RIVAL)))
+    columns = [
+        *(found.prediction, found.probability, label_at(syntax, spec, col(_RIVAL))),
+        *(col(_MARGIN), prior, *map(col, reasons)),
+    ]
+    order = [*(scoring.order or [ROW]), "nb_why_place"] if syntax.materializes else []
+    return chain.finish(dict(zip(names, columns, strict=True)), order)
+
+
+def feature_wordings(spec: Spec) -> Query:
+    """Each feature's `name`, and the text to put around one of its values."""
+    return values(
+        ["feature", "name", "opening", "closing"],
+        [(f.id, f.name, *KINDS[f.kind].wording(f)) for f in spec.features],
+    )
+
+
+def readable(spec: Spec, feature: Expr, value: Expr) -> Expr:
+    """A value as people would say it, in a query that has the columns of `feature_wordings`."""
+    return sql(
+        """CASE WHEN :value = :any_text THEN 'absent words'
+                WHEN :has_pairs THEN opening || replace(:value, :between_words, ' ') || closing
+                ELSE opening || replace(:value, :between_values, ' and ') || closing END""",
+        value=value,
+        any_text=ANY_TEXT,
+        has_pairs=one_of(feature, [f.id for f in spec.features if f.word_pairs]),
+        between_words=PAIR_OF_WORDS,
+        between_values=SEPARATOR,
+    )
+
+
+def _add_rival(chain: Chain, scores: Sequence[str]) -> None:
+    others = {
+        f"nb_other_{place}": sql(
+            "CASE WHEN :choice = :place THEN :out ELSE :score END",
+            choice=col(CHOICE),
+            place=place,
+            out=_OUT_OF_THE_RUNNING,
+            score=col(score),
+        )
+        for place, score in enumerate(scores, 1)
+    }
+    columns = [col(name) for name in others]
+    chain.add("others", others | {"nb_first": greatest([col(name) for name in scores])})
+    chain.add("second", {"nb_second": greatest(columns)}, [*others, "nb_first"])
+    exists = sql(":choice IS NOT NULL AND :several", choice=col(CHOICE), several=len(scores) > 1)
+    margin = sql(
+        "CASE WHEN nb_second > :never THEN nb_first - nb_second ELSE :certain END",
+        never=IMPOSSIBLE,
+        certain=math.inf,
+    )
+    rival = {_RIVAL: first_best(columns, col("nb_second")), _MARGIN: margin}
+    chain.add("rival", {name: case([(exists, value)]) for name, value in rival.items()})
+
+
+def _ranked(chain: Chain, card: Scorecard, terms: Sequence[Term], rows: str, picks: str) -> str:
+    """Each row's terms, with the `amount` of log-odds and the `place` of each."""
+    syntax, spec, stages = chain.syntax, card.spec, chain.stages
+    long = relation(stages.add("row_terms", long_form(syntax, rows, [ROW], terms)), "t")
+    pick = join(picks, "p", sql("p.nb_row = t.nb_row"))
+    stored = join(card.stored, "w", sql("w.feature = t.feature AND w.value = t.value"))
+    amount = sql("sum(t.amount * :lead)", lead=_lead(syntax, col("weights", "w")))
+    if spec.has_vetoes:
+        amount = sql(
+            "CASE WHEN max(nb_margin) = :certain AND min(:lead) < 0 THEN :certain ELSE :amount END",
+            certain=math.inf,
+            lead=_lead(syntax, col("vetoes", "w")),
+            amount=amount,
+        )
+    keys = ["t.nb_row", "t.feature", "t.value"]
+    parts: list[Query] = [select(keys, amount=amount, from_=long, joins=[pick, stored], group=keys)]
+    if any(isinstance(term, Measure) for term in terms) and card.bells:
+        parts.append(_gaussian_leads(syntax, card, long, pick))
+    worded = select(
+        ["c.nb_row", "c.amount", "f.name"],
+        evidence=readable(spec, col("feature", "c"), col("value", "c")),
+        place=sql("row_number() OVER (PARTITION BY nb_row ORDER BY amount DESC, c.feature, value)"),
+        from_=relation(stages.add("contributions", union_all(parts)), "c"),
+        joins=[join(feature_wordings(spec), "f", sql("f.feature = c.feature"))],
+        where=sql("c.amount <> 0"),
+    )
+    return stages.add("ranked", worded)
+
+
+def _lead(syntax: Syntax, by_class: Expr) -> Expr:
+    ahead, behind = (syntax.element(by_class, col(place, "p")) for place in (CHOICE, _RIVAL))
+    return sql(":ahead - :behind", ahead=ahead, behind=behind)
+
+
+def _gaussian_leads(syntax: Syntax, card: Scorecard, long: Expr, pick: Expr) -> Query:
+    features, shapes = card.spec.features, ["mean", "peak", "curvature"]
+    bells = values(
+        ["feature", "centre", "unit", *shapes],
+        [
+            (
+                id_,
+                features[id_].centre,
+                features[id_].unit,
+                *map(syntax.numbers, vars(bell).values()),
+            )
+            for id_, bell in card.bells.items()
+        ],
+    )
+    ahead, behind = (
+        log_density(
+            syntax, col("amount", "t"), *(syntax.element(col(s, "b"), col(at, "p")) for s in shapes)
+        )
+        for at in (CHOICE, _RIVAL)
+    )
+    return select(
+        ["t.nb_row", "t.feature"],
+        value=Matching.NUMERIC.key(syntax, cast(sql("t.amount * b.unit + b.centre"), "text")),
+        amount=sql(":ahead - :behind", ahead=ahead, behind=behind),
+        from_=long,
+        joins=[pick, join(bells, "b", sql("b.feature = t.feature"))],
+    )

@@ -1,0 +1,81 @@
+"""What the counts say about how well each feature tells the classes apart."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sqlnb.features import KINDS
+from sqlnb.features.bernoulli import ANY_TEXT
+from sqlnb.queries.explanations import feature_wordings, readable
+from sqlnb.spec import Spec
+from sqlnb.trees import Query, Relation, Stages, col, join, one_of, relation, select, sql, values
+
+# How many rows' worth of belief in the class frequencies each estimate starts from.
+_CAUTIONS = (0.25, 2.0, 16.0, 128.0)
+
+
+def gains(spec: Spec, counts: Relation) -> Query:
+    """Per feature, and for each degree of caution: the log loss saved over all rows, in nats.
+
+    Each row is predicted from the other rows that have its value. A value seen once thus saves
+    nothing, and a feature gains nothing from merely having many.
+    """
+    stages = Stages()
+    saved = """sum(n * ln(
+        (greatest(n - each_n, 0) + :caution * each_n * share)
+        / (greatest(value_n - each_n, 0) + :caution * each_n) / share
+    ))"""
+    sums = [sql(saved, caution=caution) for caution in _CAUTIONS]
+    return stages.finish(
+        select(["feature", *sums], from_=_cells(stages, spec, counts), group=["feature"])
+    )
+
+
+def telling_values(spec: Spec, counts: Relation, features: Sequence[int], most: int) -> Query:
+    """Per feature and class, in order, the values that raise its odds most and most surely."""
+    stages = Stages()
+    lifted = select(
+        ["feature", "class", "value", "row_count"],
+        lift=sql("ln((n + 2 * each_n * share) / (value_n + 2 * each_n) / share)"),
+        from_=_cells(stages, spec, counts),
+        where=one_of(col("feature"), features),
+    )
+    order = "lift * sqrt(row_count) DESC, value"
+    ranked = select(
+        ["*", f"row_number() OVER (PARTITION BY feature, class ORDER BY {order}) AS place"],
+        from_=stages.add("lifts", lifted),
+        where=sql("lift > 0.05"),
+    )
+    evidence = readable(spec, col("feature", "r"), col("value", "r"))
+    return stages.finish(
+        select(
+            ["r.feature", "r.class", "r.place", evidence, "r.lift"],
+            from_=relation(stages.add("ranked", ranked), "r"),
+            joins=[join(feature_wordings(spec), "f", sql("f.feature = r.feature"))],
+            where=sql("r.place <= :most", most=most),
+        )
+    )
+
+
+def moments(counts: Relation) -> Query:
+    columns = ["feature", "row_count", "n", "mean", "m2"]
+    return select(columns, from_=counts, where=sql("mean IS NOT NULL AND n > 0"))
+
+
+def _cells(stages: Stages, spec: Spec, counts: Relation) -> str:
+    """The counts, each with its value's total and its class's share of the distribution."""
+    distributions = values(
+        ["feature", "distribution"],
+        [(f.id, KINDS[f.kind].distribution(f, spec)) for f in spec.features],
+    )
+    cells = select(
+        ["c.feature", "value", "class", "row_count", "n", "n / row_count AS each_n"],
+        value_n=sql("sum(n) OVER (PARTITION BY c.feature, value)"),
+        share=sql(
+            "sum(n) OVER (PARTITION BY distribution, class) / sum(n) OVER (PARTITION BY distribution)"
+        ),
+        from_=relation(counts, "c"),
+        joins=[join(distributions, "d", sql("d.feature = c.feature"))],
+        where=sql("mean IS NULL AND n > 0 AND value <> :any", any=ANY_TEXT),
+    )
+    return stages.add("cells", cells)

@@ -1,0 +1,84 @@
+"""Predictions beside the true labels, and the few aggregates that every metric follows from."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+
+from sqlnb.engines.base import Reading
+from sqlnb.engines.syntax import Syntax
+from sqlnb.features import terms_of
+from sqlnb.queries.answers import Decision, answers
+from sqlnb.queries.chain import Chain
+from sqlnb.queries.labelled import Labelled
+from sqlnb.queries.scorecard import Scorecard
+from sqlnb.queries.scoring import Scoring
+from sqlnb.trees import Expr, Query, Relation, array, case, cast, col, select, sql
+
+LEVELS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+"""Where the bands of confidence begin."""
+
+
+def outcomes(
+    syntax: Syntax,
+    card: Scorecard,
+    labelled: Labelled,
+    readings: Mapping[str, Reading],
+    labels: Sequence[str],
+    decision: Decision,
+) -> Query:
+    """A row per labelled row. Classes are places in `labels`, which begins with the model's."""
+    labelled = labelled.only_labelled()
+    actual = cast(syntax.position(labels, cast(labelled.label, "text")), "int")
+    chain = Chain(syntax, labelled.rows, {"actual": actual}, labelled.condition)
+    Scoring(chain, card).add(terms_of(syntax, card.spec, readings))
+    found = answers(chain, card.spec, decision)
+    each = {f"p_{k}": sql("coalesce(:p, 0e0)", p=p) for k, p in enumerate(found.probabilities, 1)}
+    return chain.finish({"choice": found.choice, "confidence": found.probability, **each})
+
+
+def confusion(syntax: Syntax, rows: Relation, classes: int) -> Query:
+    """Per actual class, choice and band of confidence: rows, total confidence and total loss."""
+    bands = [(sql("confidence >= :x", x=level), band) for band, level in enumerate(LEVELS)]
+    of_actual = case(((k, col(f"p_{k}")) for k in range(1, classes + 1)), of=col("actual"))
+    if classes > 16:
+        known = sql("CASE WHEN actual <= :classes THEN actual END", classes=classes)
+        of_actual = syntax.element(array(col(f"p_{k}") for k in range(1, classes + 1)), known)
+    banded = select(
+        ["actual", "choice", "confidence"], band=case(reversed(bands)), p=of_actual, from_=rows
+    )
+    loss = sql("-ln(CASE WHEN p < :least THEN :least ELSE p END)", least=sys.float_info.epsilon)
+    keys = ["actual", "choice", "band"]
+    sums: list[Expr | str] = ["count(*)", "sum(confidence)", sql("sum(:loss)", loss=loss)]
+    return select([*keys, *sums], from_=banded, group=keys)
+
+
+def rankings(syntax: Syntax, rows: Relation, places: Sequence[int]) -> Query:
+    """Per class and stretch of its probability: rows, positives, and the positives' rank sum.
+
+    Stretches keep each sort small and spread it over the workers. They cost no exactness, as
+    their order settles every pair of rows that lie in different ones.
+    """
+    columns = {"place": list(places), "p": [col(f"p_{place}") for place in places]}
+    stretch = sql(
+        """CASE WHEN p < 1e-15 THEN -300 WHEN p > 1 - 1e-15 THEN 300
+                ELSE CAST(floor(8 * ln(p / (1 - p))) AS INT) END"""
+    )
+    placed = select(
+        ["place", "p"],
+        stretch=stretch,
+        positive=sql("actual = place"),
+        from_=syntax.unpivot([col("actual")], rows, columns),
+    )
+    window = "OVER (PARTITION BY place, stretch ORDER BY p)"
+    ranked = select(
+        ["place", "stretch", "positive"],
+        first_rank=sql(f"rank() {window}"),
+        last_share=sql(f"cume_dist() {window}"),
+        from_=placed,
+    )
+    keys = ["place", "stretch"]
+    mean_ranks = """(sum(CASE WHEN positive THEN CAST(first_rank AS DOUBLE) ELSE 0 END)
+                     + count(*) * sum(CASE WHEN positive THEN last_share ELSE 0 END)) / 2"""
+    sums = ["count(*)", "count(CASE WHEN positive THEN 1 END)", mean_ranks]
+    return select([*keys, *sums], from_=ranked, group=keys)

@@ -1,0 +1,129 @@
+"""A model's features, from the user's options and from what the columns look like."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+
+from sqlnb import limits
+from sqlnb.engines.base import Engine, Reading
+from sqlnb.errors import Error
+from sqlnb.features import KINDS
+from sqlnb.features.gaussian import centre_and_unit
+from sqlnb.inference import Profile, Verdict
+from sqlnb.options import AUTO, Options
+from sqlnb.queries.histogram import Range
+from sqlnb.queries.labelled import Labelled
+from sqlnb.sources.conforming import conformed
+from sqlnb.sources.source import Source
+from sqlnb.spec import Family, Feature, Target
+
+_OWN_OUTPUT = "an earlier output of sqlnb"
+
+
+@dataclass(frozen=True)
+class Selection:
+    features: tuple[Feature, ...]
+    left_out: dict[str, str]  # column to reason
+    readings: dict[str, Reading]
+    sizes: dict[int, int]  # roughly how many values a categorical feature has
+    uncut: dict[int, Range]  # the ranges of the features whose bins are still to be learnt
+
+
+def select_features(
+    engine: Engine, source: Source, labelled: Labelled, target: Target, options: Options
+) -> Selection:
+    bins = {source.column(name).name: cuts for name, cuts in options.bins.items()}
+    kinds, left_out = _candidates(source, target, options)
+    for name in bins:
+        if kinds.get(name) not in (AUTO, "binned"):
+            raise Error(f"bins has cut points for {name!r}, which is not a binned feature.")
+        kinds[name] = "binned"
+
+    profile = Profile(engine, labelled, {name: source.read(name) for name in kinds})
+    verdicts = profile.verdicts([name for name, kind in kinds.items() if kind == AUTO])
+    features: list[Feature] = []
+    for name, kind in kinds.items():
+        verdict = verdicts.get(name, Verdict(kind, "as asked"))
+        if not verdict.usable and options.features is None:
+            left_out[name] = verdict.reason
+            continue
+        family = _family(source, name, verdict.kind)
+        for part in KINDS[verdict.kind].parts(family):
+            feature = Feature(len(features), name, verdict.kind, family, verdict.reason, part=part)
+            features.append(replace(feature, cuts=bins.get(name, ())))
+    if not features:
+        reasons = "; ".join(f"{name!r}: {why}" for name, why in list(left_out.items())[:5])
+        raise Error(
+            f"There is no column to learn from ({reasons or 'there is only the target'}). "
+            "Add one, or name the columns to use with features (--feature)."
+        )
+
+    readings = conformed(engine, source, features)
+    uncut = [f for f in features if f.kind == "binned" and f.column not in bins]
+    gaussians = [f for f in features if f.kind == "gaussian"]
+    categorical = [f for f in features if f.kind == "categorical"]
+    profile.measure({f.column: readings[f.column] for f in uncut})
+    profile.measure({f.column: readings[f.column] for f in gaussians}, roughly=True)
+    profile.sample(f.column for f in categorical)
+    for feature in gaussians:
+        centre, unit = centre_and_unit(*profile.ranges.get(feature.column, (0.0, 0.0)))
+        features[feature.id] = replace(feature, centre=centre, unit=unit)
+    return Selection(
+        tuple(features),
+        left_out,
+        readings,
+        sizes={f.id: int(profile.samples[f.column].values) for f in categorical},
+        uncut={f.id: profile.ranges[f.column] for f in uncut if f.column in profile.ranges},
+    )
+
+
+def _candidates(
+    source: Source, target: Target, options: Options
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The kind asked for each column that may be a feature, and why each other may not be."""
+    left_out = {source.column(name).name: "excluded" for name in options.exclude}
+    reserved = {target.column: "the target"}
+    for name in (target.guess_column, target.probability_column):
+        if column := source.find(name):
+            reserved[column.name] = left_out[column.name] = _OWN_OUTPUT
+    if options.features is None:
+        left_out |= dict.fromkeys(_earlier_outputs(source), _OWN_OUTPUT)
+        if options.weight is not None:
+            left_out[source.column(options.weight).name] = "the row weight"
+        left_out.pop(target.column, None)
+        kinds = {column.name: AUTO for column in source.columns if column.name != target.column}
+    else:
+        kinds = {source.column(name).name: kind for name, kind in options.features.items()}
+        for name in kinds.keys() & reserved:
+            raise Error(f"{name!r} is {reserved[name]}, so it cannot be a feature. Leave it out.")
+    kinds = {name: kind for name, kind in kinds.items() if name not in left_out}
+    if len(kinds) > limits.FEATURES:
+        raise Error(
+            f"{len(kinds):,} features is past the limit of {limits.FEATURES:,}. "
+            "Name fewer with features, or gather sparse ones into one list column."
+        )
+    return kinds, left_out
+
+
+def _earlier_outputs(source: Source) -> list[str]:
+    """The columns of fill, and those of predict under any prefix, which come as a set."""
+    names = [column.name for column in source.columns]
+    prefixes = [
+        name.removesuffix("prediction")
+        for name in names
+        if name.endswith("prediction") and name.removesuffix("prediction") + "probability" in names
+    ]
+    patterns = [f"{re.escape(each)}(prediction|probability(_.*)?)" for each in prefixes]
+    own = re.compile("|".join([*patterns, ".*_sqlnb_(guess|probability)"]), re.S)
+    return [name for name in names if own.fullmatch(name)]
+
+
+def _family(source: Source, name: str, kind: str) -> Family:
+    """What to read a column as, for a kind."""
+    family, wanted = source.read(name).family, KINDS[kind]
+    if family in wanted.accepts:
+        return family
+    if wanted.converts_to and family in (Family.TEXT, Family.BOOLEAN):
+        return wanted.converts_to
+    raise Error(f"Column {name!r} holds {family} values, so it cannot be {kind}. Try 'auto'.")

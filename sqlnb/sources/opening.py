@@ -1,0 +1,77 @@
+"""Whatever the user gave as a source, as rows that can be queried."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+
+from sqlnb.engines.base import Engine, Name
+from sqlnb.errors import Error, suggestion
+from sqlnb.sources.files import File, is_file, looks_like_file, open_file
+from sqlnb.sources.query import is_plain, looks_like_query, subquery
+from sqlnb.sources.source import Source
+from sqlnb.spec import Family
+from sqlnb.trees import select
+
+
+@contextmanager
+def open_source(
+    engine: Engine, given: object, expected: Mapping[str, Family] | None = None
+) -> Iterator[Source]:
+    """`expected` has the families that a model needs, so that a file is read by those."""
+    if isinstance(given, Source):
+        yield given
+    elif isinstance(given, str) and (source := _in_database(engine, given)):
+        yield source
+    elif isinstance(given, str | os.PathLike | File):
+        file = given if isinstance(given, File) else File(given)
+        if not engine.reads_files:
+            raise Error(f"{engine.syntax.title} cannot read {file}. Load it into a table first.")
+        with open_file(engine, file, expected or {}) as source:
+            yield source
+    else:
+        with engine.frame(given) as rows:
+            columns = tuple(engine.columns(rows))
+            yield Source(
+                "the data frame", rows, columns, ordered=engine.keeps_order, transient=True
+            )
+
+
+@contextmanager
+def open_stable(
+    engine: Engine, given: object, expected: Mapping[str, Family] | None = None
+) -> Iterator[Source]:
+    """For work of several passes, each of which must see the same rows."""
+    with open_source(engine, given, expected) as source:
+        if not source.volatile:
+            yield source
+            return
+        with engine.scratch(select(["*"], from_=source.rows)) as rows:
+            yield replace(source, rows=rows, transient=True, volatile=False)
+
+
+def table_source(engine: Engine, name: Name) -> Source:
+    return Source(repr(str(name)), name.table, tuple(engine.columns(name.table)), name=name)
+
+
+def _in_database(engine: Engine, text: str) -> Source | None:
+    """None if the text stands for a file."""
+    name = engine.resolve(text)
+    if engine.kind_of(name):
+        return table_source(engine, name)
+    if is_file(text):
+        return None
+    if looks_like_query(text):
+        rows = subquery(text, engine.syntax.dialect)
+        volatile = not is_plain(text, engine.syntax.dialect)
+        return Source("the query", rows, tuple(engine.columns(rows)), volatile=volatile)
+    if looks_like_file(text):
+        return None
+    if re.match(r"\s*(insert|update|delete|drop|create|alter|copy|truncate)\s", text, re.I):
+        raise Error("A source that is a query must be one SELECT statement.")
+    tables = [str(each) for each in engine.names_ending("") if "_nb_" not in str(each)]
+    hint = suggestion(text, tables) if tables else "The database has no tables."
+    raise Error(f"There is no table, view or file called {text!r}. {hint}")

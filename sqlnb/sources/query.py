@@ -1,0 +1,63 @@
+"""A user's query as a source.
+
+Its text reaches the engine as it was typed. Parsing and rewriting it could change its meaning,
+and would refuse whatever the engine knows and sqlglot does not.
+"""
+
+import re
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.tokens import Token, TokenType
+
+from sqlnb.errors import Error
+from sqlnb.trees import Expr, verbatim
+
+_START = re.compile(
+    r"(\s|\(|--[^\n]*\n|/\*.*?\*/)*+(select|with|from|values|table)\b\s*\S", re.I | re.S
+)
+_WRITES = {TokenType.INSERT, TokenType.UPDATE, TokenType.DELETE, TokenType.MERGE}
+_NOT_PLAIN = {
+    *(TokenType.L_PAREN, TokenType.JOIN, TokenType.GROUP_BY, TokenType.ORDER_BY),
+    *(TokenType.DISTINCT, TokenType.UNION, TokenType.LIMIT, TokenType.FETCH, TokenType.OFFSET),
+    *(TokenType.TABLE_SAMPLE, TokenType.USING),
+}
+
+
+def looks_like_query(text: str) -> bool:
+    return bool(_START.match(text))
+
+
+def subquery(text: str, dialect: str) -> Expr:
+    """Refuses anything but one SELECT, and any text that could close the brackets around it."""
+    tokens = _tokens(text, dialect)
+    kinds = [token.token_type for token in tokens]
+    depth = 0
+    for before, kind, after in zip([None, *kinds], kinds, [*kinds[1:], None], strict=False):
+        depth += (kind is TokenType.L_PAREN) - (kind is TokenType.R_PAREN)
+        starts_statement = before in (TokenType.L_PAREN, TokenType.R_PAREN)
+        names_table = after in (TokenType.INTO, TokenType.FROM, TokenType.VAR, TokenType.IDENTIFIER)
+        writes = kind in _WRITES and starts_statement and names_table
+        if depth < 0 or writes or kind in (TokenType.SEMICOLON, TokenType.INTO):
+            raise Error("A source that is a query must be one SELECT statement.")
+    if depth:
+        raise Error("The query has a bracket that is never closed.")
+    return exp.Subquery(
+        this=verbatim(text[tokens[0].start : tokens[-1].end + 1]),
+        alias=exp.TableAlias(this=exp.to_identifier("nb_query")),
+    )
+
+
+def is_plain(text: str, dialect: str) -> bool:
+    """Whether the query only picks rows and columns, and so is cheap and safe to run again."""
+    return not any(token.token_type in _NOT_PLAIN for token in _tokens(text, dialect))
+
+
+def _tokens(text: str, dialect: str) -> list[Token]:
+    try:
+        tokens = sqlglot.tokenize(text, dialect)
+    except sqlglot.TokenError as error:
+        raise Error("The query has a quote or a comment that is never closed.") from error
+    while tokens[-1].token_type is TokenType.SEMICOLON:
+        tokens.pop()
+    return tokens
