@@ -31,6 +31,7 @@ def publish(
     with guarded(engine, name, old), engine.transaction(), _drafts(engine, record) as drafts:
         for table, query in store.private_queries(engine, record, learnt).items():
             engine.run(engine.creation(table, query))
+            engine.analyze(table.table)
         if not engine.transactional:
             for suffix, query in public.items():
                 engine.run(engine.creation(drafts[suffix], query))

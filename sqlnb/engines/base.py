@@ -176,6 +176,9 @@ class Engine(ABC):
     def creation(self, name: Name, query: Query, kind: Kind = "TABLE") -> Expr:
         return exp.Create(this=name.table, kind=kind, expression=query)
 
+    def analyze(self, table: exp.Table) -> None:  # noqa: B027
+        """Gather a new table's statistics, if the engine needs them to plan joins."""
+
     def drop(self, name: Name, kind: Kind = "TABLE") -> None:
         self.run(exp.Drop(tables=[name.table], kind=kind, exists=True))
 

@@ -43,6 +43,8 @@ MOST_ROWS_SENT = 50_000  # a larger result stays on the server until it is read
 # Those whose lower case knows every script, best first, and then the database's own.
 _COLLATIONS = ("und-x-icu", "pg_c_utf8", "C.utf8", "default")
 
+_TEXT = exp.DataType.build("text")
+
 _SETTINGS = {
     "jit": "off",  # compiling a model's long expressions takes longer than it saves
     "cursor_tuple_fraction": "1",  # plan for every row being read
@@ -90,9 +92,13 @@ class PostgresSyntax(Syntax):
         self._collation = collation
 
     def prepared(self, tree: Expr) -> Expr:
-        for node in tree.find_all(exp.Literal, exp.Identifier):
+        for node in list(tree.find_all(exp.Identifier, exp.Cast, exp.Literal)):
             if isinstance(node, exp.Identifier):
                 _check_length(node.name)
+            elif isinstance(node, exp.Cast):
+                # A column's own collation could clash with another's, or rule out patterns.
+                if isinstance(node.this, exp.Column) and node.args["to"] == _TEXT:
+                    node.replace(_collated(node.copy(), "C"))
             elif not node.is_string and "e" in node.name:  # Even 1e0 would be a NUMERIC.
                 node.set("this", f"{node.name}::float8")
             elif "\0" in node.name:
@@ -387,6 +393,13 @@ class Postgres(Engine):
         found = self.fetch(select(columns, from_=verbatim(_CATALOG), where=where))
         return [Name((name,) if visible else (schema, name)) for schema, name, visible in found]
 
+    def resolve(self, text: str, suffix: str = "") -> Name:
+        """A name from further down the search path gets its schema, so that writes go there."""
+        name = super().resolve(text, suffix)
+        elsewhere = "CASE WHEN lasting THEN nullif(namespace, current_schema()) END"
+        found = self._find(name + suffix, elsewhere) if len(name.parts) == 1 else []
+        return Name((found[0][0], *name.parts)) if found and found[0][0] else name
+
     def unquoted(self, part: str) -> str:
         return part.encode().lower().decode()  # Only ASCII letters are folded.
 
@@ -397,20 +410,29 @@ class Postgres(Engine):
     # Tables
 
     def replace(self, name: Name, query: Query, kind: Kind = "TABLE") -> None:
+        """Grants, and views built on the old relation, survive if its columns stay the same."""
         with self.transaction():
-            if self.kind_of(name) is None:
+            if not (found := self._find(name, "relied_on")):
                 self.run(self.creation(name, query, kind))
                 return
             # The query may read the table that it replaces.
             new = Name((*name.parts[:-1], *Name.scratch().parts))
             self.run(self.creation(new, query, kind))
-            self.drop(name, kind)
-            self.rename(new, name)
+            if not found[0][0] or self.columns(new.table) != self.columns(name.table):
+                self.drop(name, kind)
+                self.rename(new, name)
+                return
+            if kind == "VIEW":
+                super().replace(name, query, kind)
+            else:
+                self.run(exp.TruncateTable(expressions=[name.table]))
+                self.run(exp.Insert(this=name.table, expression=select(["*"], from_=new.table)))
+            self.drop(new, kind)
 
     @contextmanager
     def scratch(self, query: Query) -> Iterator[exp.Table]:
         with super().scratch(query) as table:
-            self._analyze(table)
+            self.analyze(table)
             yield table
 
     @contextmanager
@@ -421,26 +443,31 @@ class Postgres(Engine):
         lists = (
             each.tolist() if isinstance(each, np.ndarray) else each for each in columns.values()
         )
-        with super().scratch(select(empty, limit=0)) as table:
+        with self._temporary(select(empty, limit=0)) as table:
             statement = f"COPY {self.syntax.render(table)} FROM STDIN"
             with self.transaction(), self.connection.cursor().copy(statement) as copy:
                 for row in zip(*lists, strict=True):
                     copy.write_row(row)
-            self._analyze(table)
+            self.analyze(table)
             yield table
 
-    def _analyze(self, table: exp.Table) -> None:
-        """Without statistics, the planner takes a new table for tiny and joins it by loops."""
+    def analyze(self, table: exp.Table) -> None:
         self.run(exp.Analyze(tables=[table]))
 
     def row_id(self, columns: Sequence[Column]) -> list[Expr]:
-        return [col("tableoid"), col("ctid")]  # A ctid is unique only within one partition.
+        # A ctid is unique only within a partition, and only until a later row takes its place.
+        return [col("tableoid"), col("ctid"), col("xmin")]
 
 
 _CATALOG = """(
     SELECT c.oid AS id, n.nspname AS namespace, c.relname AS name,
+           c.relpersistence <> 't' AS lasting,
            CASE WHEN c.relkind IN ('v', 'm') THEN 'VIEW' ELSE 'TABLE' END AS kind,
-           pg_table_is_visible(c.oid) AS visible, has_schema_privilege(n.oid, 'USAGE') AS usable
+           pg_table_is_visible(c.oid) AS visible, has_schema_privilege(n.oid, 'USAGE') AS usable,
+           c.relacl IS NOT NULL OR EXISTS (
+               SELECT FROM pg_depend
+               WHERE refclassid = 'pg_class'::regclass AND refobjid = c.oid AND deptype = 'n'
+           ) AS relied_on
     FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND NOT pg_is_other_temp_schema(n.oid)
 ) AS relations"""

@@ -264,7 +264,7 @@ def _moments(
     between = syntax.square(sql("mean - centre"))
     overall = select(
         ["feature", "max(centre) AS mean"],
-        variance=sql("sum(m2 + n * :between) / sum(n)", between=between),
+        variance=sql("sum(m2 + n * :apart) / sum(n)", apart=between),
         from_=centred,
         group=["feature"],
     )

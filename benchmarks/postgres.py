@@ -1,0 +1,156 @@
+"""sqlnb inside PostgreSQL, beside COPY out, scikit-learn and COPY back.
+
+    python -m benchmarks.postgres [--rows N] [--repeats N] [--only WORKLOAD]
+
+Both sides start from the same table of a throwaway cluster with default settings, and both end
+with the same table of predictions. The rows travel over a local socket and are parsed by Arrow,
+which is the best case for copying them out.
+"""
+
+from __future__ import annotations
+
+import argparse
+import io
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import psycopg
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+from sklearn.naive_bayes import CategoricalNB, GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import KBinsDiscretizer
+
+import sqlnb
+from tests.databases.postgres import ROLE, cluster
+
+FEATURES = [f"x{number}" for number in range(20)]
+CLASSES = np.array(["north", "east", "south", "west", "centre"])
+VALUES = np.array([f"value {letter}" for letter in "abcdefghij"])
+RIVALS: dict[str, Callable[[], Any]] = {
+    "categorical": CategoricalNB,
+    "gaussian": GaussianNB,
+    "binned": lambda: make_pipeline(KBinsDiscretizer(16, encode="ordinal"), CategoricalNB()),
+}
+SQL_TYPES = {pa.int64(): "bigint", pa.float64(): "double precision", pa.string(): "text"}
+
+Connection = psycopg.Connection[Any]
+
+
+def examples(kind: str, rows: int) -> pa.Table:
+    random = np.random.default_rng(0)
+    label = random.integers(len(CLASSES), size=rows)
+    columns = {"id": np.arange(rows), "label": CLASSES[label]}
+    for name in FEATURES:
+        number = random.normal(random.normal(scale=0.4, size=len(CLASSES))[label])
+        value = VALUES[np.floor(number * 2).astype(int) % len(VALUES)]
+        columns[name] = value if kind == "categorical" else number
+    return pa.table(columns)
+
+
+def copy_out(con: Connection, columns: Sequence[str]) -> pa.Table:
+    received = io.BytesIO()
+    statement = f"COPY examples ({', '.join(columns)}) TO STDOUT (FORMAT csv, HEADER)"
+    with con.cursor().copy(statement) as copy:
+        received.writelines(copy)
+    return csv.read_csv(pa.BufferReader(received.getbuffer()))
+
+
+def copy_in(con: Connection, name: str, table: pa.Table) -> None:
+    columns = ", ".join(f"{field.name} {SQL_TYPES[field.type]}" for field in table.schema)
+    text = io.BytesIO()
+    csv.write_csv(table, text)
+    with con.transaction():
+        con.execute(f"DROP TABLE IF EXISTS {name}; CREATE TABLE {name} ({columns})")
+        with con.cursor().copy(f"COPY {name} FROM STDIN (FORMAT csv, HEADER)") as copy:
+            copy.write(text.getbuffer())
+
+
+@dataclass
+class Outside:
+    """The same work, done by scikit-learn."""
+
+    con: Connection
+    estimator: Any
+
+    def train(self) -> None:
+        table = copy_out(self.con, ["label", *FEATURES])
+        texts = [name for name in table.column_names if table[name].type == pa.string()]
+        self.values = {name: table[name].unique() for name in texts}
+        self.estimator.fit(self._matrix(table), self._numbers(table, "label"))
+
+    def predict(self, keep: Sequence[str]) -> None:
+        table = copy_out(self.con, list(dict.fromkeys([*keep, *FEATURES])))
+        probabilities = self.estimator.predict_proba(self._matrix(table))
+        labels = self.values["label"].take(probabilities.argmax(axis=1))
+        table = table.select(keep).append_column("prediction", labels)
+        copy_in(
+            self.con, "outside", table.append_column("probability", [probabilities.max(axis=1)])
+        )
+
+    def _matrix(self, table: pa.Table) -> Any:
+        return np.array([self._numbers(table, name) for name in FEATURES]).T
+
+    def _numbers(self, table: pa.Table, name: str) -> Any:
+        column = table[name]
+        return (
+            pc.index_in(column, self.values[name]) if name in self.values else column
+        ).to_numpy()
+
+
+def compare(con: Connection, kind: str, rows: int, repeats: int) -> None:
+    table = examples(kind, rows)
+    copy_in(con, "examples", table)
+    con.execute("VACUUM ANALYZE examples")
+    outside = Outside(con, RIVALS[kind]())
+
+    def train() -> None:
+        features = dict.fromkeys(FEATURES, kind)
+        sqlnb.train(con, "model", "examples", target="label", features=features, replace=True)
+
+    def predict(keep: Sequence[str]) -> None:
+        sqlnb.load(con, "model").predict("examples", into="inside", replace=True, keep=keep)
+
+    def race(work: str, *sides: Callable[[], None]) -> None:
+        ours, theirs = np.min([[seconds(side) for side in sides] for _ in range(repeats)], axis=0)
+        print(f"| {kind} | {work} | {ours:.1f} s | {theirs:.1f} s | {theirs / ours:.1f}x |")
+
+    race("train", train, outside.train)
+    for work, keep in (("predict, key only", ["id"]), ("predict, all columns", table.column_names)):
+        race(work, partial(predict, keep), partial(outside.predict, keep))
+
+    [(agreement,)] = con.execute(
+        "SELECT avg((a.prediction = b.prediction)::int) FROM inside a JOIN outside b USING (id)"
+    )
+    # Each side chooses its own bins. The other models are the same.
+    if agreement < (0.9 if kind == "binned" else 0.9999):
+        raise SystemExit(f"The two sides agree on only {agreement:.2%} of the rows.")
+
+
+def seconds(work: Callable[[], None]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--repeats", type=int, default=2, help="the best time counts")
+    parser.add_argument("--only", choices=RIVALS)
+    options = parser.parse_args()
+    with cluster() as (admin, address), psycopg.connect(address, autocommit=True) as con:
+        admin.execute(f"GRANT CREATE ON SCHEMA public TO {ROLE}")
+        print("| Features | Work | sqlnb | COPY and scikit-learn | Ratio |")
+        print("| --- | --- | --- | --- | --- |")
+        for kind in [options.only] if options.only else RIVALS:
+            compare(con, kind, options.rows, options.repeats)
+
+
+if __name__ == "__main__":
+    main()
