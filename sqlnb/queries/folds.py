@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
 from sqlnb.engines.syntax import Syntax
@@ -15,6 +15,10 @@ def fold_of(random: Expr, folds: int) -> Expr:
     return cast(sql(":random % :folds", random=random, folds=folds), "int")
 
 
+def content_hash(syntax: Syntax, columns: Sequence[Expr]) -> Expr:
+    return syntax.row_hash([syntax.row_hash(some) for some in chunks(columns)])
+
+
 def with_folds(
     syntax: Syntax,
     labelled: Labelled,
@@ -25,8 +29,7 @@ def with_folds(
     """The labelled rows, as `Labelled.project` gives them, and the `fold` of each."""
     rows = labelled.only_labelled().project(columns)
     kept = [*labelled.carried, *map(col, columns)]
-    content = syntax.row_hash([syntax.row_hash(some) for some in chunks(kept)])
-    hashed = select(kept, content=content, from_=rows)
+    hashed = select(kept, content=content_hash(syntax, kept), from_=rows)
     # Identical rows are told apart by a number, and hashed again. Dealing them out in turn
     # would give every fold the same mix of their labels, which leaks.
     copy = sql("row_number() OVER (PARTITION BY content ORDER BY content)")
