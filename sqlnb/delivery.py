@@ -50,7 +50,7 @@ def deliver(engine: Engine, source: Source, query: Query, into: Destination, rep
     drop = exp.Drop(tables=[name.table], kind="TABLE")
     stop_here(engine, lambda: [drop] * taken + [engine.creation(name, query)])
     with engine.transaction():
-        if taken:
+        if replace:
             engine.replace(name, query)
         else:
             engine.run(engine.creation(name, query))

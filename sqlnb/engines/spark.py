@@ -71,6 +71,7 @@ class SparkSyntax(Syntax):
     dialect = "spark"
     title = "Spark"
     first_group = "$1"
+    most_scans = 0  # Each scan decodes the files again, so one that is unpivoted is the quickest.
 
     def render(self, tree: Expr, *, pretty: bool = False) -> str:
         def escaped(found: re.Match[str]) -> str:
