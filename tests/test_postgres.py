@@ -146,9 +146,8 @@ def test_only_a_large_result_stays_on_the_server(db, pets, manual, monkeypatch, 
 
 def test_a_model_can_live_apart_from_its_data(db, pets):
     db.run('CREATE SCHEMA "My models"')
-    db.run(
-        f"REVOKE CREATE ON SCHEMA {db.con.execute('SELECT current_schema').fetchone()[0]} FROM {ROLE}"
-    )
+    (schema,) = db.run("SELECT current_schema").fetchone()
+    db.run(f"REVOKE CREATE ON SCHEMA {schema} FROM {ROLE}")
     train(db.con, name='"My models".m')
     assert predictions(sqlnb.load(db.con, '"My models".m')) == LABELS
     assert db.run('SELECT sum(n) FROM "My models".m_class_counts').fetchone() == (4,)

@@ -46,6 +46,13 @@ def test_tiny_results_are_zero_rather_than_errors(db):
     assert apply(db, lambda s, x: s.square(x), [-3.0, 1e-200, None]) == [9, 0, None]
 
 
+@pytest.mark.parametrize("size", [0, 2, 9])
+def test_a_bin_holds_its_lower_edge(db, size):
+    cuts, numbers = [float(n) for n in range(size)], [-math.inf, -0.5, 0.0, 1.0, 4.5, math.inf]
+    found = apply(db, lambda s, x: s.bin_position(cuts, x), [*numbers, math.nan, None])
+    assert found == [*(1 + sum(cut <= x for cut in cuts) for x in numbers), None, None]
+
+
 def test_times(db):
     assert apply(db, lambda s, x: s.weekday(x), [date(2024, 1, 1), date(2024, 1, 7)]) == [1, 7]
     instant = datetime(2024, 6, 30, 23, 30, tzinfo=UTC)
@@ -82,12 +89,16 @@ def test_patterns(db):
     assert doubled == ["aabbc"]
 
 
-def test_positions_count_from_one(db):
+def test_elements_count_from_one(db):
     numbers = [0.1, -2.5]
     found = apply(db, lambda s, x: s.element(s.numbers(numbers), x), [1, 2, None], pa.int32())
     assert found == [*numbers, None]
-    found = apply(db, lambda s, x: s.position(AWKWARD, x), [*AWKWARD, "absent", None])
-    assert found == [*range(1, len(AWKWARD) + 1), None, None]
+
+
+@pytest.mark.parametrize("items", [AWKWARD, [*AWKWARD, *"0123456789🙂"]], ids=["few", "many"])
+def test_positions_of_texts(db, items):
+    found = apply(db, lambda s, x: s.position(items, x), [*items, "absent", None])
+    assert found == [*range(1, len(items) + 1), None, None]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -23,6 +24,7 @@ from sqlnb.trees import (
     Relation,
     array,
     call,
+    case,
     cast,
     col,
     literal,
@@ -43,6 +45,7 @@ MOST_ROWS_SENT = 50_000  # a larger result stays on the server until it is read
 # Those whose lower case knows every script, best first, and then the database's own.
 _COLLATIONS = ("und-x-icu", "pg_c_utf8", "C.utf8", "default")
 
+_LONGEST_CASE = 16
 _TEXT = exp.DataType.build("text")
 
 _SETTINGS = {
@@ -107,7 +110,8 @@ class PostgresSyntax(Syntax):
 
     def fenced(self, stage: Select) -> Select:
         # The planner would otherwise copy each column's expression into every use of it.
-        return Select(**stage.args | {"offset": exp.Offset(expression=literal(0))})
+        # Unquoted, the 0 needs a cast, and then it passes for a real offset and stops parallel work.
+        return Select(**stage.args | {"offset": exp.Offset(expression=literal("0"))})
 
     def whole_row(self, table: str, *, first: bool) -> Expr:
         # There is no `* EXCEPT`, so the columns travel as one composite value.
@@ -130,7 +134,14 @@ class PostgresSyntax(Syntax):
         return sql("CASE WHEN :x < -7e2 THEN 0e0 ELSE exp(:x) END", x=power)
 
     def square(self, number: Expr) -> Expr:
+        constant = number.expression.unnest() if isinstance(number, exp.Sub) else None
+        if isinstance(constant, exp.Literal) and abs(float(constant.name)) > 1e-40:
+            return super().square(number)  # A difference from that is either 0 or large enough.
         return sql("CASE WHEN abs(:x) < 1e-60 THEN 0e0 ELSE :x * :x END", x=number)
+
+    def bin_position(self, cuts: Sequence[float], number: Expr) -> Expr:
+        passed = call("WIDTH_BUCKET", number, self.numbers(cuts))
+        return sql("CASE WHEN :x <= :most THEN :n + 1 END", x=number, most=np.inf, n=passed)
 
     def in_utc(self, instant: Expr) -> Expr:
         return call("TIMEZONE", "UTC", instant)
@@ -147,6 +158,9 @@ class PostgresSyntax(Syntax):
 
     def lower(self, text: Expr) -> Expr:
         return _collated(super().lower(_collated(text, self._collation)), "C")
+
+    def folded(self, text: Expr) -> Expr:
+        return case([(self.is_ascii(text), self.lower_ascii(text))], super().folded(text))
 
     def lower_ascii(self, text: Expr) -> Expr:
         return super().lower_ascii(_collated(text, "C"))
@@ -167,7 +181,11 @@ class PostgresSyntax(Syntax):
         return exp.Bracket(this=exp.Paren(this=items), expressions=[position], offset=1)
 
     def position(self, items: Sequence[Part], item: Expr) -> Expr:
-        return call("ARRAY_POSITION", array(items), item)
+        if len(items) <= _LONGEST_CASE or not all(isinstance(each, str) for each in items):
+            return super().position(items, item)
+        # The keys of a JSON object are found by binary search.
+        places = json.dumps({each: place for place, each in enumerate(items, 1)})
+        return cast(call("JSONB_OBJECT_FIELD", cast(places, "jsonb"), item), "int")
 
     def each(self, items: Expr, change: Callable[[Expr], Expr]) -> Expr:
         return self._rebuilt(items, change(col("value")))
@@ -466,7 +484,8 @@ _CATALOG = """(
            pg_table_is_visible(c.oid) AS visible, has_schema_privilege(n.oid, 'USAGE') AS usable,
            c.relacl IS NOT NULL OR EXISTS (
                SELECT FROM pg_depend
-               WHERE refclassid = 'pg_class'::regclass AND refobjid = c.oid AND deptype = 'n'
+               WHERE refclassid = 'pg_class'::regclass AND refobjid = c.oid
+                 AND classid = 'pg_rewrite'::regclass
            ) AS relied_on
     FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND NOT pg_is_other_temp_schema(n.oid)

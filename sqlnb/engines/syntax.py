@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
@@ -15,6 +16,7 @@ from sqlnb.trees import (
     Relation,
     array,
     call,
+    case,
     cast,
     literal,
     quoted,
@@ -28,6 +30,8 @@ UNSPACED = (
     "\u3005-\u3007\u3041-\u3096\u30a1-\u30fa\u30fc\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
     "\uff66-\uff9d\U00020000-\U000323af"
 )
+
+_LONGEST_CHAIN = 4  # of comparisons, beyond which a search halves its range
 
 _PORTABLE_TYPES = {
     Family.BOOLEAN: "boolean",
@@ -119,6 +123,25 @@ class Syntax(ABC):
     def square(self, number: Expr) -> Expr:
         return sql(":x * :x", x=number)
 
+    def bin_position(self, cuts: Sequence[float], number: Expr) -> Expr:
+        """One more than the number of cuts that are at most the number; NULL for NaN."""
+
+        def search(first: int, last: int) -> Expr:
+            """The position of the number's bin, given that it is among these."""
+            if last - first >= _LONGEST_CHAIN:
+                middle = (first + last) // 2
+                return case([(below(middle), search(first, middle))], search(middle + 1, last))
+            chain = [(below(position), literal(position)) for position in range(first, last)]
+            if last <= len(cuts):
+                return case(chain, last)
+            # NULL and NaN fail every test, so they arrive here, and leave as NULL.
+            return case([*chain, (sql(":x <= :most", x=number, most=math.inf), literal(last))])
+
+        def below(position: int) -> Expr:
+            return sql(":x < :cut", x=number, cut=cuts[position - 1])
+
+        return search(1, len(cuts) + 1)
+
     @abstractmethod
     def in_utc(self, instant: Expr) -> Expr:
         """A timestamp with a time zone, as a plain timestamp in UTC."""
@@ -143,6 +166,11 @@ class Syntax(ABC):
     def lower(self, text: Expr) -> Expr:
         """Lower case, letter by letter: the same in every dialect but for a final sigma."""
         return sql("lower(replace(:text, 'İ', 'i'))", text=text)
+
+    def folded(self, text: Expr) -> Expr:
+        """The same for all texts that differ only in case or Unicode form."""
+        # Engines disagree on whether a sigma that ends a word has a lower case of its own.
+        return sql("replace(:lower, 'ς', 'σ')", lower=self.lower(self.composed(text)))
 
     def lower_ascii(self, text: Expr) -> Expr:
         return sql("lower(:text)", text=text)
@@ -173,9 +201,9 @@ class Syntax(ABC):
     def element(self, items: Expr, position: Expr) -> Expr:
         """NULL if the position is."""
 
-    @abstractmethod
     def position(self, items: Sequence[Part], item: Expr) -> Expr:
         """NULL if the item is absent."""
+        return case(((each, place) for place, each in enumerate(items, 1)), of=item)
 
     def integer_position(self, items: Sequence[int], item: Expr) -> Expr:
         """As `position`, and by arithmetic if the items are a run of consecutive numbers."""

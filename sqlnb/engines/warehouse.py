@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import count
 
 from sqlglot.expressions import Select
 
@@ -15,9 +14,6 @@ class WarehouseSyntax(Syntax):
     """Plain standard SQL where that will do, as no test can run these on the real service."""
 
     longest_statement = 1_000_000
-
-    def position(self, items: Sequence[Part], item: Expr) -> Expr:
-        return case(zip(items, count(1)), of=item)
 
     def unpivot(
         self, kept: Sequence[Expr], source: Relation, columns: Mapping[str, Sequence[Part]]

@@ -1,15 +1,13 @@
 """Numbers, as the range that each falls in."""
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise
 
+from sqlnb.engines.syntax import Syntax
 from sqlnb.features.kind import Context, Kind
 from sqlnb.features.terms import Level, Term, level
 from sqlnb.spec import NUMBERS, Family, Feature
-from sqlnb.trees import Expr, case, cast, literal, sql
-
-_LONGEST_CHAIN = 4
+from sqlnb.trees import Expr, cast
 
 
 class Binned(Kind):
@@ -18,30 +16,15 @@ class Binned(Kind):
     converts_to = Family.FLOAT
 
     def term(self, feature: Feature, context: Context) -> Term:
-        return bin_of(feature, cast(context.readings[feature.column].value, "double"))
+        number = cast(context.readings[feature.column].value, "double")
+        return bin_of(context.syntax, feature, number)
 
     def wording(self, feature: Feature) -> tuple[str, str]:
         return f"{feature.name} ", ""
 
 
-def bin_of(feature: Feature, number: Expr) -> Level:
-    cuts = feature.cuts
-
-    def search(first: int, last: int) -> Expr:
-        """The position of the number's bin, given that it is among these."""
-        if last - first >= _LONGEST_CHAIN:
-            middle = (first + last) // 2
-            return case([(below(middle), search(first, middle))], search(middle + 1, last))
-        chain = [(below(position), literal(position)) for position in range(first, last)]
-        if last <= len(cuts):
-            return case(chain, last)
-        # NULL and NaN fail every test, so they arrive here, and leave as NULL.
-        return case([*chain, (sql(":x <= :most", x=number, most=math.inf), literal(last))])
-
-    def below(position: int) -> Expr:
-        return sql(":x < :cut", x=number, cut=cuts[position - 1])
-
-    return level(feature.id, search(1, len(cuts) + 1), bin_labels(cuts))
+def bin_of(syntax: Syntax, feature: Feature, number: Expr) -> Level:
+    return level(feature.id, syntax.bin_position(feature.cuts, number), bin_labels(feature.cuts))
 
 
 def bin_labels(cuts: Sequence[float]) -> list[str]:

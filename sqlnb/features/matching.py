@@ -20,15 +20,10 @@ class Matching(Enum):
     def key(self, syntax: Syntax, spelling: Expr) -> Expr:
         """The text that stands for a spelling and all that match it."""
         if self is Matching.FOLDED:
-            return _folded(syntax, syntax.trim(spelling))
+            return syntax.folded(syntax.trim(spelling))
         if self is Matching.NUMERIC:
             return _plain_number(syntax, spelling)
         return spelling
-
-
-def _folded(syntax: Syntax, text: Expr) -> Expr:
-    # Engines disagree on whether a sigma that ends a word has a lower case of its own.
-    return sql("replace(:lower, 'ς', 'σ')", lower=syntax.lower(syntax.composed(text)))
 
 
 def _plain_number(syntax: Syntax, spelling: Expr) -> Expr:
@@ -49,7 +44,7 @@ def _plain_number(syntax: Syntax, spelling: Expr) -> Expr:
 
 def spaced_words(syntax: Syntax, text: Expr) -> Expr:
     """A text in lower case, with nothing but spaces between its words."""
-    letters = syntax.replace_all(_folded(syntax, text), syntax.non_word, " ")
+    letters = syntax.replace_all(syntax.folded(text), syntax.non_word, " ")
     return sql(
         "CASE WHEN :is_ascii THEN :quick ELSE :general END",
         is_ascii=syntax.is_ascii(text),

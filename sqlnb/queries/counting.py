@@ -64,7 +64,7 @@ def counts(syntax: Syntax, labelled: Labelled, terms: Sequence[Term], sizes: Siz
     stages = Stages()
     tallied = stages.add("tallies", union_all(tallies))
     value = matched(syntax, discrete, col("spelling"))
-    matching = stages.add("matched", select(["*"], value=value, from_=tallied))
+    matching = stages.add("matched", syntax.fenced(select(["*"], value=value, from_=tallied)))
     measures = (term for term in terms if isinstance(term, Measure))
     moments = [_moments(syntax, labelled, some) for some in chunks(measures)]
     return stages.finish(union_all([regrouped(labelled, matching), *moments]))

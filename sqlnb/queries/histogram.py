@@ -75,11 +75,11 @@ def histogram(syntax: Syntax, labelled: Labelled, grids: Mapping[int, Grid]) -> 
         for id_, name, cell in zip(grids, numbers, cells, strict=True):
             rows = labelled.project({name: numbers[name]})
             placed = select(labelled.carried, cell=cell, x=col(name), from_=rows)
-            parts.append(select(["*"], feature=id_, from_=tally(placed, ["cell"])))
+            parts.append(select(["*"], feature=id_, from_=tally(syntax.fenced(placed), ["cell"])))
         tallies = union_all(parts)
     return select(
         [*labelled.keys, "feature", "cell", "row_count", "n", "low", "high"],
-        from_=tallies,
+        from_=syntax.fenced(select(["*"], from_=tallies)),  # so as to filter cells, not rows
         where=sql("cell IS NOT NULL AND :known", known=labelled.is_class(col("label"))),
     )
 
@@ -116,7 +116,7 @@ def bin_counts(
     syntax: Syntax, labelled: Labelled, cells: Relation, features: Sequence[Feature]
 ) -> Query:
     """The counts of features whose cuts fall between cells, without another look at the rows."""
-    bins = {feature.id: bin_of(feature, col("low")) for feature in features}
+    bins = {feature.id: bin_of(syntax, feature, col("low")) for feature in features}
     label = case(
         [(id_, b.spelling(syntax, b.inputs)) for id_, b in bins.items()], of=col("feature")
     )
