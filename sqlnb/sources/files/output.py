@@ -6,7 +6,8 @@ import os
 import re
 import secrets
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sqlglot import exp
@@ -65,6 +66,13 @@ def write_file(
     options = _options(path)
     if options["FORMAT"] == "csv":
         query = select(map(_escaped, engine.columns(relation(query))), from_=query)
+    with drafted(path, replace=replace) as draft:
+        engine.run(_copy(query, draft, options))
+
+
+@contextmanager
+def drafted(path: str | os.PathLike[str], *, replace: bool) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` if the block succeeds."""
     target = Path(path).expanduser().resolve()
     draft = target.with_name(f".sqlnb-{secrets.token_hex(6)}.tmp")
     try:
@@ -72,10 +80,10 @@ def write_file(
         draft.touch()
         if target.exists():
             shutil.copymode(target, draft)
-        engine.run(_copy(query, draft, options))
+        yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
-        _check_free(target, replace)  # The query may have run for a long time.
+        _check_free(target, replace)  # The block may have run for a long time.
         draft.replace(target)
     except OSError as error:
         raise Error(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
