@@ -103,11 +103,14 @@ class Evaluation(Displayed):
             predicted = map(str, next(iter(self.confusion.values())))
             rows = [(str(label), *row.values()) for label, row in self.confusion.items()]
             return Table("Confusion", ["actual \\ predicted", *predicted], rows)
+        return Table("Commonest errors", ["actual", "predicted", "rows"], self.commonest_errors())
+
+    def commonest_errors(self) -> list[tuple[str, str, int]]:
+        """The actual class, the predicted one and the number of rows."""
         errors = Counter(
             {(a, p): n for a, row in self.confusion.items() for p, n in row.items() if a != p and n}
         )
-        rows = [(str(a), str(p), n) for (a, p), n in errors.most_common(_COMMONEST_ERRORS)]
-        return Table("Commonest errors", ["actual", "predicted", "rows"], rows)
+        return [(str(a), str(p), n) for (a, p), n in errors.most_common(_COMMONEST_ERRORS)]
 
 
 def evaluation_of(

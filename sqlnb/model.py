@@ -14,6 +14,7 @@ from sqlnb.engines import engine_for
 from sqlnb.engines.base import Engine, Name
 from sqlnb.errors import Error
 from sqlnb.evaluation import evaluate
+from sqlnb.evidence import Evidence, evidence
 from sqlnb.export import export
 from sqlnb.filling import fill
 from sqlnb.importance import Ranking, importance
@@ -151,6 +152,10 @@ class Model(Displayed):
     def importance(self) -> Ranking:
         """The features, by how much each tells about the class."""
         return importance(self._engine, self._record().learnt)
+
+    def evidence(self, features: Iterable[str]) -> list[Evidence]:
+        """What each of these features, named as in `importance`, says for each class."""
+        return evidence(self._scorer(), self._record().learnt.counts, features)
 
     def update(self, source: Any) -> Change:
         """Add rows to the model. Rows have no identity, so a batch added twice counts twice."""

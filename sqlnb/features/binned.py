@@ -19,6 +19,9 @@ class Binned(Kind):
         number = cast(context.readings[feature.column].value, "double")
         return bin_of(context.syntax, feature, number)
 
+    def ordered_values(self, feature: Feature) -> Sequence[str]:
+        return bin_labels(feature.cuts)
+
     def wording(self, feature: Feature) -> tuple[str, str]:
         return f"{feature.name} ", ""
 

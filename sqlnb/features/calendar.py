@@ -26,6 +26,9 @@ class Calendar(Kind):
     def parts(self, family: Family) -> Sequence[str]:
         return ["month", "weekday"] if family is Family.DATE else list(_LABELS)
 
+    def ordered_values(self, feature: Feature) -> Sequence[str]:
+        return _LABELS[feature.part]
+
     def term(self, feature: Feature, context: Context) -> Term:
         reading = context.readings[feature.column]
         time = reading.value

@@ -94,6 +94,10 @@ class Kind(ABC):
         """Values that take a share of the smoothing even if no row has them."""
         return []
 
+    def ordered_values(self, feature: Feature) -> Sequence[str]:
+        """All the values, if they have an order of their own."""
+        return []
+
     def repeats(self, feature: Feature) -> bool:
         """Whether a row can give more than one piece of evidence."""
         return False

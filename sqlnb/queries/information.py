@@ -34,27 +34,32 @@ def gains(spec: Spec, counts: Relation) -> Query:
 def telling_values(spec: Spec, counts: Relation, features: Sequence[int], most: int) -> Query:
     """Per feature and class, in order, the values that raise its odds most and most surely."""
     stages = Stages()
+    ranked = ranked_values(stages, spec, counts, features)
+    evidence = readable(spec, col("feature", "r"), col("value", "r"))
+    return stages.finish(
+        select(
+            ["r.feature", "r.class", "r.place", evidence, "r.lift"],
+            from_=relation(ranked, "r"),
+            joins=[join(feature_wordings(spec), "f", sql("f.feature = r.feature"))],
+            where=sql("r.place <= :most AND r.lift > 0.05", most=most),
+        )
+    )
+
+
+def ranked_values(stages: Stages, spec: Spec, counts: Relation, features: Sequence[int]) -> str:
+    """Each value's `lift` of each class that had it, and its `place` among that class's values."""
     lifted = select(
         ["feature", "class", "value", "row_count"],
         lift=sql("ln((n + 2 * each_n * share) / (value_n + 2 * each_n) / share)"),
         from_=_cells(stages, spec, counts),
         where=one_of(col("feature"), features),
     )
-    order = "lift * sqrt(row_count) DESC, value"
+    order = "CASE WHEN lift > 0.05 THEN 0 ELSE 1 END, lift * sqrt(row_count) DESC, value"
     ranked = select(
         ["*", f"row_number() OVER (PARTITION BY feature, class ORDER BY {order}) AS place"],
         from_=stages.add("lifts", lifted),
-        where=sql("lift > 0.05"),
     )
-    evidence = readable(spec, col("feature", "r"), col("value", "r"))
-    return stages.finish(
-        select(
-            ["r.feature", "r.class", "r.place", evidence, "r.lift"],
-            from_=relation(stages.add("ranked", ranked), "r"),
-            joins=[join(feature_wordings(spec), "f", sql("f.feature = r.feature"))],
-            where=sql("r.place <= :most", most=most),
-        )
-    )
+    return stages.add("ranked", ranked)
 
 
 def moments(counts: Relation) -> Query:
