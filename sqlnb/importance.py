@@ -38,25 +38,34 @@ class Importance:
 class Ranking(Displayed, list[Importance]):
     """The most important first."""
 
-    def tables(self) -> list[Table]:
-        warning = "all but gives the label away: a leak?"
+    def telling(self) -> dict[Any, list[str]]:
+        """By class, a few pieces of evidence for it from the leading features."""
         by_class: dict[Any, list[str]] = {}
         for each in self:
             for label, evidence in each.telling.items():
                 fitting = len(self) == 1 or KINDS[each.kind].counts_things
                 by_class.setdefault(label, []).extend(e for e, _ in evidence[: 5 if fitting else 1])
-        return [
+        return {label: evidence[:5] for label, evidence in by_class.items()}
+
+    def tables(self) -> list[Table]:
+        tables = [
             Table(
                 "Importance",
-                ["feature", "kind", "bits", "share", "note"],
-                [(f.feature, f.kind, f.bits, f.share, warning * f.leak) for f in self],
+                ["feature", "kind", "bits", "share"],
+                [(f.feature, f.kind, f.bits, f.share) for f in self],
+            ),
+            Table(
+                "Possible leaks",
+                ["feature", "why"],
+                [(f.feature, "all but gives the label away") for f in self if f.leak],
             ),
             Table(
                 "Most telling",
                 ["class", "evidence"],
-                [(str(label), "; ".join(evidence[:5])) for label, evidence in by_class.items()],
+                [(str(label), "; ".join(evidence)) for label, evidence in self.telling().items()],
             ),
         ]
+        return [table for table in tables if table.rows]
 
     def to_dict(self) -> list[dict[str, Any]]:
         return [
