@@ -28,6 +28,7 @@ from sqlnb.spec import Spec
 from sqlnb.trees import Expr, Query, user_col
 
 _ROWS_TO_CHECK = 1_000
+_MOST_CARRIED_BY_NAME = 300  # columns; more could take a stage past the engine's limit
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,8 @@ class Scorer:
         for name in added:
             self.engine.check_name(name, column=True)
         like_ours = any(name.lower().startswith("nb_") for name in kept)
-        as_star = keep is None and syntax.has_star_except and not like_ours
+        as_one = syntax.has_star_except or len(kept) > _MOST_CARRIED_BY_NAME
+        as_star = keep is None and as_one and not like_ours
         return Chain(syntax, source.rows, None if as_star else kept, where)
 
     def _report_unknown(self, source: Source, readings: Mapping[str, Reading]) -> None:

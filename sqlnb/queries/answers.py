@@ -62,7 +62,7 @@ def answers(chain: Chain, spec: Spec, decision: Decision) -> Answers:
     syntax = chain.syntax
     places = range(1, len(spec.classes) + 1)
     scores = [score_name(place) for place in places]
-    chain.add("best", {"nb_best": greatest([col(name) for name in scores])}, scores)
+    chain.add("peaks", {"nb_best": greatest([col(name) for name in scores])}, scores)
     odds = {
         f"nb_odds_{place}": syntax.exp(sql(":score - nb_best", score=col(score_name(place))))
         for place in places
@@ -75,7 +75,7 @@ def answers(chain: Chain, spec: Spec, decision: Decision) -> Answers:
 
     if (merits := decision.merits(probabilities)) is None:
         choice = case([(possible, first_best(columns, sql("1e0")))])
-        chain.add("choice", normaliser | {CHOICE: choice}, odds)
+        chain.add("choices", normaliser | {CHOICE: choice}, odds)
         probability = sql("1e0 / nb_total")
     else:
         chain.add("totals", normaliser, odds)
@@ -84,7 +84,7 @@ def answers(chain: Chain, spec: Spec, decision: Decision) -> Answers:
         chain.add("merits", dict(zip(names, merits, strict=True)), again)
         merits = [col(name) for name in names]
         chain.add("top_merit", {"nb_top": greatest(merits)}, again + names)
-        chain.add("choice", {CHOICE: first_best(merits, col("nb_top"))}, again)
+        chain.add("choices", {CHOICE: first_best(merits, col("nb_top"))}, again)
         probability = syntax.element(array(probabilities), col(CHOICE))
     return Answers(label_at(syntax, spec, col(CHOICE)), probability, probabilities, col(CHOICE))
 
