@@ -55,9 +55,9 @@ class Ranking(Displayed, list[Importance]):
                 [(f.feature, f.kind, f.bits, f.share) for f in self],
             ),
             Table(
-                "Possible leaks",
-                ["feature", "why"],
-                [(f.feature, "all but gives the label away") for f in self if f.leak],
+                "Warnings",
+                ["feature", "warning"],
+                [(f.feature, "all but gives the label away: a leak?") for f in self if f.leak],
             ),
             Table(
                 "Most telling",
