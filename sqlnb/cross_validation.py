@@ -109,7 +109,9 @@ def _summed(lesson: Lesson, folds: int, tables: ExitStack) -> Iterator[Learnt]:
 
     for fold in range(folds):
         spec = lesson.cut(found, fold)
-        parts = [select(COUNT_COLUMNS, from_=remaining(merged(without(by_fold, fold))))]
+        parts: list[Query] = [
+            select(COUNT_COLUMNS, from_=remaining(merged(without(by_fold, fold))))
+        ]
         if found:
             binned = [spec.features[id_] for id_ in lesson.uncut]
             parts.append(bin_counts(engine.syntax, unfolded, without(found.cells, fold), binned))

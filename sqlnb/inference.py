@@ -94,7 +94,7 @@ class Profile:
         return self._labelled.count > self._rows and self.samples[name].filled < _FEWEST_TO_JUDGE
 
     def _wordings(self, labelled: Labelled, columns: list[str]) -> dict[str, Wording]:
-        wordings = {}
+        wordings: dict[str, Wording] = {}
         for some in chunks(name for name in columns if _could_be_text(self.samples[name])):
             values = [self._readings[name].value for name in some]
             # Fewer rows tell as much about words, and cost a good deal less.

@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from sqlnb import limits
@@ -16,12 +16,14 @@ from sqlnb.errors import Error, listed
 from sqlnb.progress import log
 from sqlnb.queries.labelled import Labelled
 from sqlnb.queries.profile import label_tally
+from sqlnb.sources.files.numbers import PLAIN_INTEGER
 from sqlnb.sources.source import Source
 from sqlnb.spec import NUMBERS, Family, Spec, Target
 from sqlnb.trees import Expr, case, cast, one_of, select, sql, user_col
 
 _FIRST_LOOK = 50_000  # rows; enough to refuse an identifier without grouping a whole table by it
 _MOST_SPELLINGS = 4 * limits.CLASSES
+_GAPS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "?", "\\n")
 _BOOLEANS = {"true": "true", "1": "true", "false": "false", "0": "false"}
 
 
@@ -40,6 +42,14 @@ def target_of(engine: Engine, source: Source, name: str) -> Target:
     return Target(column.name, column.family, column.type, engine.syntax.dialect)
 
 
+def typed_by(target: Target, source: Source, classes: Iterable[str]) -> Target:
+    """A file's column of whole numbers is only held as text because of how its gaps are spelt."""
+    whole = all(PLAIN_INTEGER.fullmatch(spelling) for spelling in classes)
+    if whole and target.column in list(source.readings):
+        return replace(target, family=Family.INTEGER, type="BIGINT")
+    return target
+
+
 def read_labels(
     engine: Engine,
     source: Source,
@@ -51,7 +61,7 @@ def read_labels(
 ) -> Labels:
     """The source's labelled rows. A label that stands for a `known` class takes its spelling."""
     column = source.column(target.column)
-    label = user_col(column.name)
+    label = _label(source, column.name)
     if column.family in (Family.DECIMAL, Family.FLOAT, Family.OTHER):
         label = cast(label, "text")  # 1.0 and 1.00 would be grouped, yet are spelt differently.
     weights = None if weight is None else _weights(source, weight)
@@ -118,13 +128,22 @@ def place_of(spec: Spec, label: object, option: str) -> int:
 
 def is_unlabelled(syntax: Syntax, source: Source, target: Target) -> Expr:
     column = source.column(target.column)
-    label = user_col(column.name)
+    label = _label(source, column.name)
     if column.family is Family.TEXT:
         return sql("coalesce(:trimmed, '') = ''", trimmed=syntax.trim(cast(label, "text")))
     if column.family in (Family.FLOAT, Family.DECIMAL):
         is_nan = one_of(syntax.lower_ascii(cast(label, "text")), ["nan", "-nan"])
         return sql(":label IS NULL OR :is_nan", label=label, is_nan=is_nan)
     return sql(":label IS NULL", label=label)
+
+
+def _label(source: Source, name: str) -> Expr:
+    """Among a file's numbers, `NA` is a gap. Among text it is a label like any other."""
+    label = user_col(name)
+    if name not in list(source.readings):
+        return label
+    is_gap = one_of(sql("lower(trim(:label))", label=label), _GAPS)
+    return sql("CASE WHEN NOT :is_gap THEN :label END", is_gap=is_gap, label=label)
 
 
 def _is_missing(spelling: str | None, family: Family) -> bool:

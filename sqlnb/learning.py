@@ -12,7 +12,7 @@ from sqlnb.engines.base import Engine, Reading
 from sqlnb.errors import Error, listed
 from sqlnb.features import terms_of
 from sqlnb.features.cuts import Histogram, mdl_cuts
-from sqlnb.labels import in_order, place_of, read_labels, target_of
+from sqlnb.labels import in_order, place_of, read_labels, target_of, typed_by
 from sqlnb.options import Options
 from sqlnb.queries.counting import COUNT_COLUMNS, counts
 from sqlnb.queries.histogram import Range, bin_counts
@@ -83,6 +83,7 @@ def prepare(engine: Engine, source: Source, target_column: str, options: Options
     progress.step("Looking at the columns")
     target = target_of(engine, source, target_column)
     labels = read_labels(engine, source, target, case_option=options.case, weight=options.weight)
+    target = typed_by(target, source, labels.rows)
     classes = in_order(target, labels.rows)
     chosen = select_features(engine, source, labels.labelled, target, options)
     spec = Spec(
@@ -110,7 +111,7 @@ def counted(lesson: Lesson) -> Iterator[Learnt]:
     with ExitStack() as tables:
         found = tables.enter_context(lesson.histograms())
         spec = lesson.cut(found)
-        parts = [select(map(col, COUNT_COLUMNS), from_=lesson.counts(lesson.ready))]
+        parts: list[Query] = [select(map(col, COUNT_COLUMNS), from_=lesson.counts(lesson.ready))]
         if found:
             binned = [spec.features[id_] for id_ in lesson.uncut]
             parts.append(bin_counts(engine.syntax, lesson.labelled, found.cells, binned))

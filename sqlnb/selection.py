@@ -17,6 +17,7 @@ from sqlnb.queries.labelled import Labelled
 from sqlnb.sources.conforming import conformed
 from sqlnb.sources.source import Source
 from sqlnb.spec import Family, Feature, Target
+from sqlnb.trees import user_col
 
 _OWN_OUTPUT = "an earlier output of sqlnb"
 
@@ -40,7 +41,7 @@ def select_features(
             raise Error(f"bins has cut points for {name!r}, which is not a binned feature.")
         kinds[name] = "binned"
 
-    profile = Profile(engine, labelled, {name: source.read(name) for name in kinds})
+    profile = Profile(engine, labelled, {name: _read(source, name, kinds[name]) for name in kinds})
     verdicts = profile.verdicts([name for name, kind in kinds.items() if kind == AUTO])
     features: list[Feature] = []
     for name, kind in kinds.items():
@@ -119,9 +120,19 @@ def _earlier_outputs(source: Source) -> list[str]:
     return [name for name in names if own.fullmatch(name)]
 
 
+def _read(source: Source, name: str, kind: str) -> Reading:
+    """A category needs no interpreting, so a file's column in doubt can always be one."""
+    try:
+        return source.read(name)
+    except Error:
+        if kind != "categorical":
+            raise
+        return Reading(Family.TEXT, user_col(name))
+
+
 def _family(source: Source, name: str, kind: str) -> Family:
     """What to read a column as, for a kind."""
-    family, wanted = source.read(name).family, KINDS[kind]
+    family, wanted = _read(source, name, kind).family, KINDS[kind]
     if family in wanted.accepts:
         return family
     if wanted.converts_to and family in (Family.TEXT, Family.BOOLEAN):

@@ -19,7 +19,7 @@ from sqlnb.queries import weights
 from sqlnb.queries.counting import COUNT_COLUMNS
 from sqlnb.queries.scorecard import Scorecard, small_weights
 from sqlnb.spec import Spec
-from sqlnb.trees import Query, Relation, cast, select
+from sqlnb.trees import Query, Relation, cast, named, select
 
 FORMAT_VERSION = 1
 
@@ -55,7 +55,7 @@ class Record:
 
     def row(self) -> Query:
         return select(
-            **{_VERSION_COLUMN: FORMAT_VERSION},
+            [named(FORMAT_VERSION, _VERSION_COLUMN)],
             revision=cast(self.revision, "text"),
             spec=cast(self.spec.to_json(), "text"),
             has_fitted=self.has_fitted,

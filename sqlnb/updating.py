@@ -16,7 +16,7 @@ from sqlnb.queries.counting import CLASS_TOTAL
 from sqlnb.queries.merging import merged, negated, overdrawn, remaining, stranded
 from sqlnb.sources.conforming import conformed
 from sqlnb.sources.opening import open_stable
-from sqlnb.spec import Spec
+from sqlnb.spec import Family, Spec
 from sqlnb.summary import class_sizes
 from sqlnb.trees import Relation
 
@@ -47,7 +47,8 @@ def changed(
         )
     before = {name: rows for name, (rows, _) in class_sizes(engine, old.counts).items()}
     with ExitStack() as tables:
-        source = tables.enter_context(open_stable(engine, given, spec.families))
+        weight = {} if spec.weight is None else {spec.weight: Family.FLOAT}
+        source = tables.enter_context(open_stable(engine, given, spec.families | weight))
         labels = read_labels(
             engine,
             source,

@@ -77,3 +77,25 @@ _LIKELIHOODS = {
     "bernoulli": _bernoulli,
     "gaussian": _gaussian,
 }
+
+
+def mdl_cuts(x, y):
+    """Cut where entropy falls most, for as long as the gain pays for describing the cut."""
+
+    def entropy(labels):
+        shares = np.unique(labels, return_counts=True)[1] / len(labels)
+        return -shares @ np.log2(shares)
+
+    def remaining(cut):
+        return sum(side.mean() * entropy(y[side]) for side in (x < cut, x > cut))
+
+    values = np.unique(x)
+    if len(values) < 2:
+        return []
+    cut = min((values[1:] + values[:-1]) / 2, key=remaining)
+    low, high = x < cut, x > cut
+    whole, left, right = (len(set(part)) * entropy(part) for part in (y, y[low], y[high]))
+    cost = math.log2(len(y) - 1) + math.log2(3 ** len(set(y)) - 2) - (whole - left - right)
+    if entropy(y) - remaining(cut) <= cost / len(y):
+        return []
+    return [*mdl_cuts(x[low], y[low]), cut, *mdl_cuts(x[high], y[high])]

@@ -148,12 +148,12 @@ def test_a_large_table_is_counted_as_its_weighted_distinct_rows_are(db):
     assert_close(predicted(db, large, "small"), predicted(db, small, "small"))
 
 
-def test_bins_on_iris_are_the_published_ones(db):
-    """Weka's supervised Discretize cuts at 5.55, 6.15; 2.95, 3.35; 2.45, 4.75; and 0.8, 1.75."""
+def test_bins_follow_the_rule_of_fayyad_and_irani(db):
     numbers, labels = load_iris(return_X_y=True)
     model = sqlnb.train(db.con, "m", db.table("t", y=labels, **columns_of(numbers)), target="y")
-    published = [[5.55, 6.15], [2.95, 3.35], [2.45, 4.75], [0.8, 1.75]]
-    for column, ours, theirs in zip(numbers.T, model.bins.values(), published, strict=True):
+    for column, ours in zip(numbers.T, model.bins.values(), strict=True):
+        theirs = reference.mdl_cuts(column, labels)
+        assert len(theirs) == 2
         assert np.digitize(column, ours).tolist() == np.digitize(column, theirs).tolist()
 
 

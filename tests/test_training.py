@@ -57,7 +57,7 @@ def test_the_first_rows_of_a_sorted_table_do_not_decide(duck):
     duck.run(
         """CREATE TABLE t AS SELECT i % 2 AS y, 'v' || (i // 20000) AS late_change,
            'k' || (i % 15000) AS late_repeat,
-           CASE WHEN i > 30000 THEN 'see note ' || ['one', 'two'][1 + i % 2] || ' about order ' || i END AS late_text
+           CASE WHEN i > 30000 THEN ['see ', 'ask '][1 + i % 2] || 'order ' || i END AS late_text
            FROM range(45000) AS rows(i)"""
     )
     assert sqlnb.train(duck.con, "m", "t", target="y").features == {
@@ -204,7 +204,17 @@ def test_something_that_is_no_connection_is_refused():
 
 
 def test_a_query_is_run_once_if_its_rows_could_change(duck):
-    query = "SELECT i % 2 AS y, i % 3 AS a, 'v' || i % 5 AS b FROM range(3000) t(i) WHERE random() < 0.5"
+    query = "SELECT i % 2 AS y, i % 3 AS a, i % 5 > 0 AS b FROM range(999) t(i) WHERE random() < .5"
     sqlnb.train(duck.con, "m", query, target="y")
     totals = duck.run("SELECT sum(n) FROM m_joint_counts GROUP BY feature").fetchall()
     assert totals == duck.run("SELECT sum(n) FROM m_class_counts").fetchall() * 2
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"), [("2 10 2 NA", [2, 10]), ("EU US EU NA", ["EU", "NA", "US"])]
+)
+def test_na_is_a_missing_label_only_among_a_files_numbers(duck, tmp_path, labels, classes):
+    lines = [f"{x},{label}" for x, label in zip("pqpq", labels.split(), strict=True)]
+    (file := tmp_path / "t.csv").write_text("\n".join(["x,y", *lines]))
+    assert sqlnb.train(duck.con, "m", file, target="y").classes == classes
+    assert len(duck.rows(sqlnb.classify(duck.con, file, target="y"))) == ("NA" not in classes)

@@ -19,7 +19,7 @@ from sqlnb.errors import Error
 from sqlnb.spec import Family
 from sqlnb.trees import Expr, Query, quoted
 
-Row = tuple[Any, ...]
+Row = Any  # a tuple of whatever the query selects
 Kind = Literal["TABLE", "VIEW"]
 
 _NAME_PART = re.compile(r'"((?:[^"]|"")+)"(?:\.|\Z)|`((?:[^`]|``)+)`(?:\.|\Z)|([^.]+)(?:\.|\Z)')
@@ -205,10 +205,13 @@ class Engine(ABC):
             finally:
                 del self.scratch_statements[table.name]
 
-    @contextmanager
-    def _temporary(self, query: Query) -> Iterator[exp.Table]:
+    def _temporary(self, query: Query) -> AbstractContextManager[exp.Table]:
         name = Name.scratch()
         self.run(_temporary_creation(name.table, query))
+        return self._dropped_after(name)
+
+    @contextmanager
+    def _dropped_after(self, name: Name) -> Iterator[exp.Table]:
         try:
             yield name.table
         finally:

@@ -145,7 +145,8 @@ class DuckDB(Engine):
     def preview(self, result: duckdb.DuckDBPyRelation) -> tuple[list[str], Iterator[Row]]:
         def rows() -> Iterator[Row]:
             with _translated():
-                yield from iter(result.fetchone, None) if _IS_VERSION_1 else result.iter_rows()
+                relation: Any = result  # whose methods differ between the two versions
+                yield from iter(relation.fetchone, None) if _IS_VERSION_1 else relation.iter_rows()
 
         return result.columns, rows()
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from sqlglot import ErrorLevel, Generator, exp
+from sqlglot.expressions import Select
 
 from sqlnb.spec import Family, Target
 from sqlnb.trees import (
@@ -88,7 +89,7 @@ class Syntax(ABC):
             return exp.Cast(this=literal(spelling), to=verbatim(target.type))
         return cast(spelling, _PORTABLE_TYPES.get(target.family, "text"))
 
-    def fenced(self, stage: exp.Select) -> exp.Select:
+    def fenced(self, stage: Select) -> Select:
         """A stage whose columns are computed once, however often later stages use them."""
         return stage
 
@@ -211,7 +212,8 @@ class Syntax(ABC):
         if list(items) != list(range(first, first + len(items))):
             return self.position([cast(each, "bigint") for each in items], item)
         return sql(
-            "CASE WHEN :x BETWEEN :first AND :last THEN CAST(CAST(:x AS BIGINT) - :before AS INT) END",
+            "CASE WHEN :x BETWEEN :first AND :last "
+            "THEN CAST(CAST(:x AS BIGINT) - :before AS INT) END",
             x=item,
             first=first,
             last=last,
@@ -233,13 +235,13 @@ class Syntax(ABC):
         return sql("array_agg(:item ORDER BY :position)", item=item, position=position)
 
     @abstractmethod
-    def explode(self, kept: Sequence[Expr], source: Relation, items: Expr) -> exp.Select:
+    def explode(self, kept: Sequence[Expr], source: Relation, items: Expr) -> Select:
         """A row per item of a list: the `kept` columns, and the item as `value`."""
 
     @abstractmethod
     def unpivot(
-        self, kept: Sequence[Expr], source: Relation, columns: Mapping[str, Sequence[Part]]
-    ) -> exp.Select:
+        self, kept: Sequence[Expr], source: Relation, columns: Mapping[str, Any]
+    ) -> Select:
         """n rows per row: the `kept` columns, and each of `columns` with its nth expression."""
 
 

@@ -74,9 +74,13 @@ def regrouped(labelled: Labelled, tallies: Relation) -> Query:
     """Counts, from tallies in which a value may come up several times."""
     keys = [col(name) for name in labelled.keys]
     return select(
-        [*keys[:-1], "feature", "value"],
-        spelling=sql("max(spelling)"),
-        **{"class": cast(col("label"), "text")},
+        [
+            *keys[:-1],
+            "feature",
+            "value",
+            "max(spelling) AS spelling",
+            "CAST(label AS TEXT) AS class",
+        ],
         row_count=sql("CAST(sum(row_count) AS BIGINT)"),
         n=sql("sum(n)"),
         mean=cast(None, "double"),
@@ -216,7 +220,7 @@ def _moments(syntax: Syntax, labelled: Labelled, terms: Sequence[Measure]) -> Qu
     if labelled.weight is None:
         formulas = ["CAST(count(:x) AS DOUBLE)", "avg(:x)", "var_pop(:x) * count(:x)"]
         parts = {id_: [sql(each, x=x) for each in formulas] for id_, x in numbers.items()}
-        joins = []
+        joins: list[Expr] = []
     else:
         parts, joins = _weighted_moments(syntax, labelled, rows, numbers)
     aggregates = {

@@ -77,7 +77,8 @@ def _cells(stages: Stages, spec: Spec, counts: Relation) -> str:
         ["c.feature", "value", "class", "row_count", "n", "n / row_count AS each_n"],
         value_n=sql("sum(n) OVER (PARTITION BY c.feature, value)"),
         share=sql(
-            "sum(n) OVER (PARTITION BY distribution, class) / sum(n) OVER (PARTITION BY distribution)"
+            "sum(n) OVER (PARTITION BY distribution, class) "
+            "/ sum(n) OVER (PARTITION BY distribution)"
         ),
         from_=relation(counts, "c"),
         joins=[join(distributions, "d", sql("d.feature = c.feature"))],

@@ -76,7 +76,8 @@ class Scorecard:
         wanted = spec.priors is not None or spec.is_fitted
         if not wanted and not any(KINDS[feature.kind].uses_prior for feature in spec.features):
             bias[self.priors > 0] = 0
-        return bias + np.array([spec.bias.get(spelling, 0.0) for spelling in spec.classes])
+        bias += [spec.bias.get(spelling, 0.0) for spelling in spec.classes]
+        return bias
 
     @property
     def channels(self) -> list[str]:

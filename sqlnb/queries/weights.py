@@ -78,7 +78,7 @@ def joint_counts(syntax: Syntax, spec: Spec, counts: Relation) -> Query:
 
 
 def weights(syntax: Syntax, spec: Spec, counts: Relation, fitted: Relation | None = None) -> Query:
-    """`fitted` holds any (feature, value, class, weight) to add to those that follow from counts."""
+    """`fitted` holds any (feature, value, class, weight) to add to what the counts give."""
     stages = Stages()
     classes = _classes(stages, spec)
     estimators = _Estimators(spec)

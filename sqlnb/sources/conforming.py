@@ -48,7 +48,7 @@ class _Check:
 def conformed(engine: Engine, source: Source, features: Iterable[Feature]) -> dict[str, Reading]:
     """Each feature's column, by the name that it had in training."""
     by_column = {feature.column: feature for feature in features if not feature.parents}
-    if len(lacking := [name for name in by_column if not source.find(name)]) > 0:
+    if lacking := [name for name in by_column if not source.find(name)]:
         raise Error(
             f"The model needs {listed(lacking)}, which {source.description} lacks. "
             "Add or rename the column; one that is all NULL adds no evidence."
@@ -56,9 +56,8 @@ def conformed(engine: Engine, source: Source, features: Iterable[Feature]) -> di
     readings, checks = {}, []
     for name, feature in by_column.items():
         column = source.column(name)
-        reading = source.read(name)
-        if feature.family is column.family is Family.TEXT:
-            reading = Reading(Family.TEXT, user_col(column.name))
+        as_text = feature.family is column.family is Family.TEXT
+        reading = Reading(Family.TEXT, user_col(column.name)) if as_text else source.read(name)
         readings[name], misfit = converted(engine.syntax, reading, feature.family)
         if misfit is not None:
             needs = f"as a {feature.kind} feature it needs {_NOUNS[feature.family]}"

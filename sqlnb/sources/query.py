@@ -8,7 +8,7 @@ import re
 
 import sqlglot
 from sqlglot import exp
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from sqlnb.errors import Error
 from sqlnb.trees import Expr, verbatim

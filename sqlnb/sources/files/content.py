@@ -21,7 +21,6 @@ from sqlnb.sources.files.file import FORMATS, STANDARD_INPUT, Format, extension
 
 log = logging.getLogger("sqlnb")
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _GZIP = b"\x1f\x8b"
 _SIGNATURES = {
     rb"PAR1[\0-\x1f]": Format.PARQUET,
@@ -39,26 +38,18 @@ class Content:
     format: Format
 
     def encoding(self) -> str:
-        """UTF-8, UTF-16 or Windows-1252. Among more choices, the library often guesses wrong."""
+        """Judged on the first block that is not ASCII, as a file may not fit in memory."""
         with self.path.open("rb") as stream:
             blocks = iter(lambda: stream.read(1 << 16) + stream.readline(), b"")
             telling = next(filterfalse(bytes.isascii, blocks), None)
         if telling is None:
-            return "utf_8"
-        from charset_normalizer import from_bytes
+            return "utf-8"
+        from bs4 import UnicodeDammit
 
-        possible = from_bytes(
-            telling + b"\0" * (len(telling) % 2),  # The block may end halfway through UTF-16's \n.
-            cp_isolation=_ENCODINGS,
-            threshold=float("inf"),  # Data need not look like prose.
-            preemptive_behaviour=False,
-        )
-        if not possible:
-            raise Error(f"Cannot tell the encoding of {self.name}. Name it with --encoding.")
-        # Its own ranking reads UTF-8 as Windows-1252 when there are few accents to go by.
-        found = min((each.encoding for each in possible), key=_ENCODINGS.index)
-        if found == "cp1252":
-            log.info("Reading %s as Windows-1252. If it is not, use --encoding.", self.name)
+        whole = telling + b"\0" * (len(telling) % 2)  # It may end halfway through UTF-16's \n.
+        found = str(UnicodeDammit(whole, user_encodings=["utf-8", "cp1252"]).original_encoding)
+        if not found.startswith("utf"):
+            log.info("Reading %s as %s. If it is not, use --encoding.", self.name, found)
         return found
 
     @contextmanager
