@@ -153,6 +153,19 @@ def test_scores_far_enough_apart_to_underflow(db, duck):
     assert probabilities[:, 1].round(12).tolist() == [1, 1, 0, 1, 0, 0]
 
 
+@pytest.mark.parametrize("kind", ["binned", "gaussian"])
+@pytest.mark.parametrize("scale", [1, 1e300])
+def test_numbers_of_wildly_different_sizes_in_one_column(db, duck, kind, scale):
+    label = np.arange(60) % 2
+    x = np.random.default_rng(0).random(60) * np.where(label, scale, 1e-170)
+    table = {"id": range(60), "label": label, "x": [0, x[1], 5e-324, *x[3:]]}
+    probabilities = assert_parity(db, duck, table, table, features={"x": kind})
+    assert probabilities[:, 2].round().tolist() == label.tolist()
+    assert (
+        sqlnb.cross_validate(db.con, "known", target="label", features={"x": kind}).accuracy > 0.9
+    )
+
+
 @pytest.mark.parametrize("outward", [True, False], ids=["from duckdb", "to duckdb"])
 def test_a_copy_gives_the_same_answers(db, duck, outward):
     home, away = (duck, db) if outward else (db, duck)

@@ -219,6 +219,14 @@ def test_the_servers_own_types(db, rows):
     assert db.run("SELECT bool_and(prediction = label) FROM scored").fetchone() == (True,)
 
 
+def test_a_table_near_the_limit_on_columns_is_passed_through(db):
+    columns = {f"x{number}": ["a", "b"] for number in range(1_500)}
+    db.table("t", {"label": ["cat", "dog"]} | columns)
+    model = train(db.con, "t", features=dict.fromkeys(list(columns)[:200], "categorical"))
+    rows = sorted(model.predict("t"))
+    assert [(len(row), row[0], row[-2]) for row in rows] == [(1_503, n, n) for n in ("cat", "dog")]
+
+
 def test_other_psycopg_objects_are_refused(db):
     with pytest.raises(sqlnb.Error, match="Give the Connection"):
         sqlnb.list_models(db.con.cursor())

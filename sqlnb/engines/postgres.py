@@ -73,6 +73,7 @@ _FAMILIES = {
 }
 
 _REMEDIES = {  # by SQLSTATE
+    "22003": "Rescale any column or weight whose values are near 1e-300 or 1e300.",
     "25006": "Use a connection that may write.",
     "2BP01": "Drop what depends on it first, or choose another name.",
     "3F000": 'Create the schema, or put a name that holds a dot in "double quotes".',
@@ -110,7 +111,7 @@ class PostgresSyntax(Syntax):
 
     def fenced(self, stage: Select) -> Select:
         # The planner would otherwise copy each column's expression into every use of it.
-        # Unquoted, the 0 needs a cast, and then it passes for a real offset and stops parallel work.
+        # A bare 0 needs a cast, and so passes for a real offset, which rules out parallel work.
         return Select(**stage.args | {"offset": exp.Offset(expression=literal("0"))})
 
     def whole_row(self, table: str, *, first: bool) -> Expr:
@@ -127,7 +128,7 @@ class PostgresSyntax(Syntax):
     def is_nan(self, number: Expr) -> Expr:
         return sql(":x = :nan", x=number, nan=cast("NaN", "double"))
 
-    # A result too small for a double is an error here, not a zero. These two stop well short of
+    # A result too small for a double is an error here, not a zero. These stop well short of
     # that, to leave room for the products that they go into.
 
     def exp(self, power: Expr) -> Expr:
@@ -138,6 +139,11 @@ class PostgresSyntax(Syntax):
         if isinstance(constant, exp.Literal) and abs(float(constant.name)) > 1e-40:
             return super().square(number)  # A difference from that is either 0 or large enough.
         return sql("CASE WHEN abs(:x) < 1e-60 THEN 0e0 ELSE :x * :x END", x=number)
+
+    def quotient(self, number: Expr, divisor: float) -> Expr:
+        if divisor > 1:
+            number = sql(":x + :nudge", x=number, nudge=divisor * 1e-300)
+        return super().quotient(number, divisor)
 
     def bin_position(self, cuts: Sequence[float], number: Expr) -> Expr:
         passed = call("WIDTH_BUCKET", number, self.numbers(cuts))

@@ -124,6 +124,9 @@ class Syntax(ABC):
     def square(self, number: Expr) -> Expr:
         return sql(":x * :x", x=number)
 
+    def quotient(self, number: Expr, divisor: float) -> Expr:
+        return sql(":x / :divisor", x=number, divisor=divisor)
+
     def bin_position(self, cuts: Sequence[float], number: Expr) -> Expr:
         """One more than the number of cuts that are at most the number; NULL for NaN."""
 

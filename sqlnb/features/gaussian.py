@@ -22,7 +22,8 @@ class Gaussian(Kind):
 
     def term(self, feature: Feature, context: Context) -> Term:
         number = cast(context.readings[feature.column].value, "double")
-        return Measure(feature.id, (measured(number, feature.centre, feature.unit),))
+        held = measured(context.syntax, number, feature.centre, feature.unit)
+        return Measure(feature.id, (held,))
 
     def estimator(self, feature: Feature, spec: Spec) -> None:
         return None
@@ -43,9 +44,9 @@ def centre_and_unit(low: float, high: float) -> tuple[float, float]:
     return centre, math.ldexp(0.5, math.frexp(reach)[1])
 
 
-def measured(number: Expr, centre: float = 0.0, unit: float = 1.0) -> Expr:
+def measured(syntax: Syntax, number: Expr, centre: float = 0.0, unit: float = 1.0) -> Expr:
     """The number as the model holds it, or NULL if it is NaN or as good as infinite."""
-    moved = number if unit == 1 else sql(":x / :unit", x=number, unit=unit)
+    moved = number if unit == 1 else syntax.quotient(number, unit)
     if centre:
         moved = sql(":x - :centre", x=moved, centre=centre / unit)
     limit = min(abs(centre) + _FARTHEST * unit, sys.float_info.max)

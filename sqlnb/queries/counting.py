@@ -232,7 +232,10 @@ def _moments(syntax: Syntax, labelled: Labelled, terms: Sequence[Measure]) -> Qu
             *labelled.keys[:-1],
             "feature",
             *aliases({"value": "", "spelling": "", "class": cast(col("label"), "text")}),
-            *("row_count", "n", "mean", "m2"),
+            *("row_count", "n"),
+            # Too small to matter, and on some engines a product that underflows is an error.
+            "CASE WHEN abs(mean) < 1e-70 THEN 0e0 ELSE mean END AS mean",
+            "CASE WHEN m2 < 1e-280 THEN 0e0 ELSE m2 END AS m2",
         ],
         from_=_per_feature(syntax, labelled, relation(rows, "nb_rows"), aggregates, joins),
         where=sql("row_count > 0 AND :known", known=labelled.is_class(col("label"))),

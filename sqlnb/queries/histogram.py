@@ -40,14 +40,17 @@ class Grid:
     ranges: tuple[Range, ...]
     cells: int
 
-    def cell(self, x: Expr) -> Expr:
+    def cell(self, syntax: Syntax, x: Expr) -> Expr:
         """NULL for NULL and NaN. Each infinity has a cell of its own."""
         branches = []
         for number, (low, high) in enumerate(self.ranges):
             # Halved first, as the width of a range can overflow.
             step = max((high / 2 - low / 2) / self.cells * 2, math.ulp(0.0) * 2**60)
-            offset = ":x / :step - :shift" if math.isinf(high - low) else "(:x - :low) / :step"
-            within = cast(sql(f"floor({offset})", x=x, low=low, step=step, shift=low / step), "int")
+            if math.isinf(high - low):
+                offset = sql(":steps - :shift", steps=syntax.quotient(x, step), shift=low / step)
+            else:
+                offset = syntax.quotient(sql(":x - :low", x=x, low=low), step)
+            within = cast(sql("floor(:steps)", steps=offset), "int")
             if number:
                 within = sql(":within + :base", within=within, base=number * (self.cells + 2))
             branches.append((sql(":x BETWEEN :low AND :high", x=x, low=low, high=high), within))
@@ -61,7 +64,7 @@ class Grid:
 def histogram(syntax: Syntax, labelled: Labelled, grids: Mapping[int, Grid]) -> Query:
     """Each cell's rows by class, with the `low` and `high` of their numbers."""
     numbers = {f"x_{id_}": cast(grid.number, "double") for id_, grid in grids.items()}
-    cells = [grid.cell(col(name)) for name, grid in zip(numbers, grids.values(), strict=True)]
+    cells = [grid.cell(syntax, col(f"x_{id_}")) for id_, grid in grids.items()]
 
     def tally(rows: Relation, by: list[str]) -> Query:
         return labelled.tally(rows, by, low=sql("min(x)"), high=sql("max(x)"))
