@@ -11,7 +11,7 @@ from sqlnb.queries.scorecard import Scorecard
 from sqlnb.spec import Family, Feature
 from sqlnb.trees import Query, Relation, Stages, case, col, join, one_of, relation, select, sql
 
-_MOST_VALUES = 12
+_MOST_VALUES = 16
 _MOST_ORDERED_VALUES = 24  # enough for the hours of a day
 
 
