@@ -198,7 +198,7 @@ class Scoring:
     def _positions(self, term: Category) -> list[Expr]:
         """Ways to find a value, cheapest first: most rows are spelt as in training."""
         syntax, table = self._syntax, self._card.tables[term.feature]
-        if term.is_integer and all(_is_bigint(value) for value in table):
+        if term.is_integer and all(is_bigint(value) for value in table):
             return [syntax.integer_position([int(value) for value in table], term.inputs[0])]
         spellings = [entry.spelling for entry in table.values()]
         as_spelt = syntax.position(spellings, term.spelling(syntax, term.inputs))
@@ -292,5 +292,5 @@ class Scoring:
         return scores
 
 
-def _is_bigint(text: str) -> bool:
+def is_bigint(text: str) -> bool:
     return text.removeprefix("-").isdigit() and len(text) < 19

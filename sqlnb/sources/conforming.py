@@ -21,14 +21,14 @@ from sqlnb.trees import Expr, case, cast, one_of, select, sql, user_col
 
 _TIME = "^[0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?)?$"
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
-_TYPES = {
+TYPES = {
     **dict.fromkeys(NUMBERS, "double"),
     **dict.fromkeys(TIMES, "timestampntz"),
     Family.DATE: "date",
     Family.BOOLEAN: "boolean",
     Family.LIST: "array<text>",
 }
-_NOUNS = {
+NOUNS = {
     **dict.fromkeys(NUMBERS, "numbers"),
     **dict.fromkeys(TIMES, "dates or times (as 2024-01-31)"),
     Family.TEXT: "text",
@@ -60,7 +60,7 @@ def conformed(engine: Engine, source: Source, features: Iterable[Feature]) -> di
         reading = Reading(Family.TEXT, user_col(column.name)) if as_text else source.read(name)
         readings[name], misfit = converted(engine.syntax, reading, feature.family)
         if misfit is not None:
-            needs = f"as a {feature.kind} feature it needs {_NOUNS[feature.family]}"
+            needs = f"as a {feature.kind} feature it needs {NOUNS[feature.family]}"
             checks.append(_Check(column.name, misfit, f"{needs}. Cast or correct it"))
         if KINDS[feature.kind].counts_things and feature.family in NUMBERS:
             negative = sql(":x < 0", x=readings[name].value)
@@ -79,7 +79,7 @@ def converted(syntax: Syntax, reading: Reading, family: Family) -> tuple[Reading
         family = Family.FLOAT
     elif family is Family.INSTANT:
         family = Family.TIMESTAMP
-    to = _TYPES.get(family, "text")
+    to = TYPES.get(family, "text")
     text = syntax.lower_ascii(syntax.trim(cast(x, "text")))
     if {found, family} <= TIMES:
         return Reading(family, cast(syntax.in_utc(x) if found is Family.INSTANT else x, to)), None
