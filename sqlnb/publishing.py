@@ -26,6 +26,7 @@ def publish(
     """Make `learnt` the model, provided that it is still `old` that this replaces."""
     progress.step("Storing the model")
     record = Record(name, _revision_after(old), learnt.spec, learnt.fitted is not None)
+    macros.check_free(engine, name)
     stop_here(engine, lambda: _script(engine, record, learnt, old))
     public = store.public_queries(engine, record)
     with guarded(engine, name, old), engine.transaction(), _drafts(engine, record) as drafts:
@@ -155,4 +156,4 @@ def _script(engine: Engine, record: Record, learnt: Learnt, old: Record | None) 
     if old is None:
         return creations
     replaced = [*map(_drop, store.own_public_tables(engine, name)), _drop(name + RECORD, kind)]
-    return [*replaced, *creations, *map(_drop, old.private_tables)]
+    return [*macros.drops(engine, name), *replaced, *creations, *map(_drop, old.private_tables)]

@@ -1,0 +1,122 @@
+"""Read columns of any type as a model's features need them, by the rules of `conforming`.
+
+Python looks at a column's type and then writes its conversion. A macro is written first, so it
+holds the conversion from every type, and DuckDB keeps the one that applies.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+from sqlglot import exp
+
+from sqlnb.engines.base import Reading
+from sqlnb.features import KINDS
+from sqlnb.macros.phrases import (
+    SYNTAX,
+    columns,
+    failure,
+    is_of,
+    name_of,
+    renamed,
+    settled,
+    starting,
+    type_of,
+)
+from sqlnb.queries.scorecard import Scorecard
+from sqlnb.queries.scoring import is_bigint
+from sqlnb.sources.conforming import NOUNS, TYPES, converted
+from sqlnb.spec import NUMBERS, TIMES, Family, Feature
+from sqlnb.trees import Expr, Query, array, call, case, cast, select, sql, user_col
+
+KEPT = "nb_kept_"
+"""Begins the name of each of the source's columns, so that none is taken for one of ours."""
+
+
+@dataclass(frozen=True)
+class Form:
+    """What a column is read as."""
+
+    family: Family
+    type: str
+    is_count: bool = False
+
+    def of(self, x: Expr, name: Expr) -> Expr:
+        """The value of the column `x`, or an error that calls it `name`."""
+
+        def refusal(problem: str) -> Expr:
+            held = ") holds '", cast(x, "text"), f"', but {problem}."
+            return failure('Column "', name, '" (', type_of(x), *held)
+
+        unfit = refusal(f"the model needs {NOUNS[self.family]}. Cast or correct it")
+        value = self.by_type(x, lambda misfit, value: case([(misfit, unfit)], value))
+        if not self.is_count:
+            return value
+        negative = refusal("a count cannot be negative. Correct it")
+        return case([(sql(":x < 0", x=value), negative)], value)
+
+    def by_type(self, x: Expr, checked: Callable[[Expr, Expr], Expr]) -> Expr:
+        """`checked` joins the test for a value that does not fit with the value itself."""
+        alike: dict[Expr, list[Family]] = {}
+        for found in Family:
+            reading, misfit = converted(SYNTAX, self._bindable(x, found), self.family)
+            value = self._typed(reading)
+            alike.setdefault(value if misfit is None else checked(misfit, value), []).append(found)
+        *known, (default, _) = sorted(alike.items(), key=lambda each: Family.OTHER in each[1])
+        return case([(is_of(type_of(x), *found), value) for value, found in known], default)
+
+    def _bindable(self, x: Expr, found: Family) -> Reading:
+        """Every branch must make sense for every type, though only one will run."""
+        if found is Family.INSTANT and self.family in TIMES:
+            x = cast(x, "timestamptz")
+        elif found in NUMBERS and self.family is Family.BOOLEAN:
+            x = cast(x, "double")
+        return Reading(found, x)
+
+    def _typed(self, reading: Reading) -> Expr:
+        value = reading.value
+        if reading.family is Family.INSTANT:
+            value = SYNTAX.in_utc(value)
+        if self.type != "bigint":
+            return cast(value, self.type)
+        whole = exp.TryCast(**cast(value, self.type).args)
+        if reading.family is Family.INTEGER:
+            return whole
+        return case([(sql(":x = floor(:x)", x=cast(value, "double")), whole)])
+
+
+def conforming(card: Scorecard, rows: str) -> tuple[Query, dict[str, Reading]]:
+    """The columns of `rows` as `KEPT` ones, and beside them the features' readings."""
+    by_form: dict[Form, list[str]] = {}
+    for feature in {f.column: f for f in card.spec.features if not f.parents}.values():
+        by_form.setdefault(_form(card, feature), []).append(feature.column)
+    picked, read, readings = [renamed(columns(), rf"{KEPT}\0")], [starting(KEPT)], {}
+    for number, (form, names) in enumerate(by_form.items()):
+        prefix = f"nb_given_{number}_"
+        picked.append(renamed(columns(array(names)), rf"{prefix}\0"))
+        read.append(renamed(_read(form, prefix), r"nb_read_\1"))
+        readings |= {name: Reading(form.family, user_col(f"nb_read_{name}")) for name in names}
+    return select(read, from_=select(picked, from_=rows)), readings
+
+
+@cache
+def _read(form: Form, prefix: str) -> Expr:
+    each = starting(prefix)
+    return settled(form.of(each, call("SUBSTR", name_of(each), len(prefix) + 1)))
+
+
+def _form(card: Scorecard, feature: Feature) -> Form:
+    family = Family.TIMESTAMP if feature.family is Family.INSTANT else feature.family
+    if feature.kind != "categorical":
+        is_count = KINDS[feature.kind].counts_things and family in NUMBERS
+        return Form(
+            Family.FLOAT if family in NUMBERS else family, TYPES.get(family, "text"), is_count
+        )
+    if family not in NUMBERS:
+        return Form(family, "text")
+    # Whole numbers are the quickest to look up, but an update may have brought fractions.
+    if family is Family.INTEGER and all(map(is_bigint, card.tables.get(feature.id, [""]))):
+        return Form(Family.INTEGER, "bigint")
+    return Form(Family.FLOAT, "text")
