@@ -19,7 +19,7 @@ from sqlnb.tuning.sample import HELD_OUT
 from sqlnb.tuning.strengths import fit_strengths
 from sqlnb.tuning.vocabulary import Vocabulary, keys_of
 
-_PULL = 10.0  # An even split is hard to beat, and few rows are held out.
+_PULL = 30.0  # An even split is hard to beat, and few rows are held out.
 
 
 @dataclass(frozen=True)

@@ -45,15 +45,16 @@ def vocabularies(sample: Sample, spec: Spec, values: Relation) -> dict[int, Voca
     counted = [feature.id for feature in spec.features if feature.kind != "gaussian"]
     common = select(
         ["feature", "value", sql("sum(:x * :x)", x=coarse(col("amount")))],
+        uses=sql("count(*)"),
         from_=values,
         where=one_of(col("feature"), counted),
         group=["feature", "value"],
         having=sql("count(*) > 1"),
-        order=[descending("count(*)"), "feature", "value"],
+        order=[descending("uses"), "feature", "value"],
         limit=MOST_WEIGHTS // len(spec.classes),
     )
     seen: dict[int, dict[str, float]] = defaultdict(dict)
-    for id_, value, square in sorted(sample.engine.fetch(common)):
+    for id_, value, square, _ in sorted(sample.engine.fetch(common)):
         seen[id_][value] = square
     found = {}
     for id_, squares in seen.items():
