@@ -73,7 +73,7 @@ _FAMILIES = {
 }
 
 _REMEDIES = {  # by SQLSTATE
-    "22003": "Rescale any column or weight whose values are near 1e-300 or 1e300.",
+    "22003": "Rescale any column or weight with values beyond 1e-150 or 1e150.",
     "25006": "Use a connection that may write.",
     "2BP01": "Drop what depends on it first, or choose another name.",
     "3F000": 'Create the schema, or put a name that holds a dot in "double quotes".',
@@ -81,6 +81,7 @@ _REMEDIES = {  # by SQLSTATE
     "40P01": "Another writer was in the way. Try again.",
     "42501": "Ask for that privilege, or name a schema where you have it.",
     "53100": "Free some disk space on the server.",
+    "54000": "Use fewer classes, or write fewer columns.",
     "54011": "Use fewer features or classes, or pass fewer columns through with `keep`.",
     "55006": "Close the cursor that an earlier call returned.",
 }
