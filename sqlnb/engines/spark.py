@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import re
+import string
 import time
 import warnings
 import weakref
@@ -71,6 +72,8 @@ class SparkSyntax(Syntax):
     dialect = "spark"
     title = "Spark"
     first_group = "$1"
+    # Java looks listed characters up in a table, several times faster than it tries ranges.
+    ascii_non_word = f"[^{string.ascii_lowercase}{string.digits} ]"
     most_scans = 0  # Each scan decodes the files again, so one that is unpivoted is the quickest.
 
     def render(self, tree: Expr, *, pretty: bool = False) -> str:
@@ -139,7 +142,9 @@ class SparkSyntax(Syntax):
         return exp.Dot(this=call("SORT_ARRAY", pairs), expression=exp.to_identifier("item"))
 
     def explode(self, kept: Sequence[Expr], source: Relation, items: Expr) -> exp.Select:
-        return select(kept, value=call("EXPLODE", items), from_=source)
+        # A step that calls `composed` is not compiled, so keep that out of the one for each item.
+        lists = select(kept, nb_items=items, from_=source)
+        return select(kept, value=call("EXPLODE", col("nb_items")), from_=lists)
 
     def unpivot(
         self, kept: Sequence[Expr], source: Relation, columns: Mapping[str, Sequence[Part]]

@@ -157,6 +157,7 @@ class Syntax(ABC):
     # Text
 
     first_group: ClassVar[str] = r"\1"
+    ascii_non_word: ClassVar[str] = "[^a-z0-9 ]"  # `non_word`, for ASCII in lower case
 
     @property
     def non_word(self) -> str:

@@ -48,7 +48,7 @@ def spaced_words(syntax: Syntax, text: Expr) -> Expr:
     return sql(
         "CASE WHEN :is_ascii THEN :quick ELSE :general END",
         is_ascii=syntax.is_ascii(text),
-        quick=syntax.replace_all(syntax.lower_ascii(text), "[^a-z0-9 ]", " "),
+        quick=syntax.replace_all(syntax.lower_ascii(text), syntax.ascii_non_word, " "),
         general=syntax.replace_all(letters, f"([{UNSPACED}])", f" {syntax.first_group} "),
     )
 
