@@ -112,7 +112,7 @@ def test_baselines_are_those_of_knowing_only_the_labels(duck, report):
 
 def test_without_a_source_there_are_only_the_models_parts(duck, report):
     page = report(tickets(duck))
-    assert {"Importance", "Gold", "urgent"} <= set(page.texts)
+    assert {"Importance", "Gold", "plan = Gold"} <= set(page.texts)
     assert not {"Accuracy", "Confusion matrix"} & set(page.texts)
 
 

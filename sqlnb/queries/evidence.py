@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from sqlnb.features import KINDS
 from sqlnb.queries.explanations import feature_wordings, readable
-from sqlnb.queries.information import ranked_values
+from sqlnb.queries.information import as_spelt, ranked_values
 from sqlnb.queries.scorecard import Scorecard
-from sqlnb.spec import Family, Feature
+from sqlnb.spec import Feature
 from sqlnb.trees import Query, Relation, Stages, case, col, join, one_of, relation, select, sql
 
 _MOST_VALUES = 16
@@ -32,12 +32,10 @@ def telling_weights(card: Scorecard, counts: Relation, features: Sequence[Featur
     feature = col("feature", "c")
     ordered = one_of(feature, [f.id for f in features if KINDS[f.kind].ordered_values(f)])
     most = case([(ordered, _MOST_ORDERED_VALUES)], _MOST_VALUES)
-    folded = [f.id for f in features if f.kind == "categorical" and f.family is Family.TEXT]
-    spelling = case([(one_of(feature, folded), col("spelling", "w"))], col("value", "w"))
     lists = ["w.weights", "w.vetoes"] if spec.has_vetoes else ["w.weights"]
     return stages.finish(
         select(
-            ["c.feature", readable(spec, feature, spelling), "c.seen", *lists],
+            ["c.feature", readable(spec, feature, as_spelt(spec, "w")), "c.seen", *lists],
             from_=relation(stages.add("chosen", chosen), "c"),
             joins=[
                 join(card.stored, "w", sql("w.feature = c.feature AND w.value = c.value")),

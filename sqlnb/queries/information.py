@@ -7,8 +7,21 @@ from collections.abc import Sequence
 from sqlnb.features import KINDS
 from sqlnb.features.bernoulli import ANY_TEXT
 from sqlnb.queries.explanations import feature_wordings, readable
-from sqlnb.spec import Spec
-from sqlnb.trees import Query, Relation, Stages, col, join, one_of, relation, select, sql, values
+from sqlnb.spec import Family, Spec
+from sqlnb.trees import (
+    Expr,
+    Query,
+    Relation,
+    Stages,
+    case,
+    col,
+    join,
+    one_of,
+    relation,
+    select,
+    sql,
+    values,
+)
 
 # How many rows' worth of belief in the class frequencies each estimate starts from.
 _CAUTIONS = (0.25, 2.0, 16.0, 128.0)
@@ -35,7 +48,7 @@ def telling_values(spec: Spec, counts: Relation, features: Sequence[int], most: 
     """Per feature and class, in order, the values that raise its odds most and most surely."""
     stages = Stages()
     ranked = ranked_values(stages, spec, counts, features)
-    evidence = readable(spec, col("feature", "r"), col("value", "r"))
+    evidence = readable(spec, col("feature", "r"), as_spelt(spec, "r"))
     return stages.finish(
         select(
             ["r.feature", "r.class", "r.place", evidence, "r.lift"],
@@ -49,7 +62,7 @@ def telling_values(spec: Spec, counts: Relation, features: Sequence[int], most: 
 def ranked_values(stages: Stages, spec: Spec, counts: Relation, features: Sequence[int]) -> str:
     """Each value's `lift` of each class that had it, and its `place` among that class's values."""
     lifted = select(
-        ["feature", "class", "value", "row_count"],
+        ["feature", "class", "value", "spelling", "row_count"],
         lift=sql("ln((n + 2 * each_n * share) / (value_n + 2 * each_n) / share)"),
         from_=_cells(stages, spec, counts),
         where=one_of(col("feature"), features),
@@ -60,6 +73,13 @@ def ranked_values(stages: Stages, spec: Spec, counts: Relation, features: Sequen
         from_=stages.add("lifts", lifted),
     )
     return stages.add("ranked", ranked)
+
+
+def as_spelt(spec: Spec, table: str) -> Expr:
+    """A row's value, but for a category of text a spelling from before its case was folded."""
+    folded = [f.id for f in spec.features if f.kind == "categorical" and f.family is Family.TEXT]
+    is_folded = one_of(col("feature", table), folded)
+    return case([(is_folded, col("spelling", table))], col("value", table))
 
 
 def moments(counts: Relation) -> Query:
@@ -74,7 +94,7 @@ def _cells(stages: Stages, spec: Spec, counts: Relation) -> str:
         [(f.id, KINDS[f.kind].distribution(f, spec)) for f in spec.features],
     )
     cells = select(
-        ["c.feature", "value", "class", "row_count", "n", "n / row_count AS each_n"],
+        ["c.feature", "value", "spelling", "class", "row_count", "n", "n / row_count AS each_n"],
         value_n=sql("sum(n) OVER (PARTITION BY c.feature, value)"),
         share=sql(
             "sum(n) OVER (PARTITION BY distribution, class) "

@@ -7,6 +7,7 @@ browser escapes them, wraps them and finds a font for them.
 from __future__ import annotations
 
 import io
+import math
 import threading
 from collections.abc import Callable, Mapping
 from functools import wraps
@@ -26,6 +27,7 @@ from sqlnb.metrics import Evaluation
 # Those of Okabe and Ito, which colour-blind readers can tell apart, with darker yellow and black.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8f8500", "#444c56")
 _BLUE, _GREY, _PALE = COLOURS[0], "#667085", "#eaecf0"
+_MOST_CELLS = 150  # along a side of the confusion matrix
 _STYLE = {
     "axes.edgecolor": "#c5cbd5",
     "axes.grid": True,
@@ -124,9 +126,11 @@ def confusion(axes: Axes, evaluation: Evaluation) -> None:
     """For many classes, which go by their numbers: each row as shares of its class."""
     counts = np.array([list(row.values()) for row in evaluation.confusion.values()])
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    # A browser would drop cells smaller than a pixel, so a block of them shows its darkest.
+    blocks = np.arange(0, len(counts), math.ceil(len(counts) / _MOST_CELLS))
     edge = len(counts) + 0.5
     image = axes.imshow(
-        shares,
+        np.maximum.reduceat(np.maximum.reduceat(shares, blocks, axis=0), blocks, axis=1),
         cmap=LinearSegmentedColormap.from_list("shade", ["white", _BLUE, "#003556"]),
         norm=PowerNorm(0.5, 0, 1),  # which keeps rare errors in sight
         extent=(0.5, edge, edge, 0.5),
