@@ -91,10 +91,11 @@ def answers(chain: Chain, spec: Spec, decision: Decision) -> Answers:
 
 def first_best(candidates: Sequence[Expr], best: Expr) -> Expr:
     """The place of the first candidate that equals the best."""
-    return case(
-        (sql(":each >= :best - :tie", each=each, best=best, tie=_TIE), place)
-        for place, each in enumerate(candidates, 1)
-    )
+    return case((is_best(each, best), place) for place, each in enumerate(candidates, 1))
+
+
+def is_best(candidate: Expr, best: Expr) -> Expr:
+    return sql(":each >= :best - :tie", each=candidate, best=best, tie=_TIE)
 
 
 def label_at(syntax: Syntax, spec: Spec, place: Expr) -> Expr:

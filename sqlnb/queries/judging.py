@@ -37,6 +37,12 @@ def outcomes(
     return chain.finish({"choice": found.choice, "confidence": found.probability, **each})
 
 
+def log_loss(p: Expr) -> Expr:
+    return sql(
+        "-ln(CASE WHEN :p < :least THEN :least ELSE :p END)", p=p, least=sys.float_info.epsilon
+    )
+
+
 def confusion(syntax: Syntax, rows: Relation, classes: int) -> Query:
     """Per actual class, choice and band of confidence: rows, total confidence and total loss."""
     bands = [(sql("confidence >= :x", x=level), band) for band, level in enumerate(LEVELS)]
@@ -47,9 +53,12 @@ def confusion(syntax: Syntax, rows: Relation, classes: int) -> Query:
     banded = select(
         ["actual", "choice", "confidence"], band=case(reversed(bands)), p=of_actual, from_=rows
     )
-    loss = sql("-ln(CASE WHEN p < :least THEN :least ELSE p END)", least=sys.float_info.epsilon)
     keys = ["actual", "choice", "band"]
-    sums: list[Expr | str] = ["count(*)", "sum(confidence)", sql("sum(:loss)", loss=loss)]
+    sums: list[Expr | str] = [
+        "count(*)",
+        "sum(confidence)",
+        sql("sum(:loss)", loss=log_loss(col("p"))),
+    ]
     return select([*keys, *sums], from_=banded, group=keys)
 
 

@@ -17,6 +17,7 @@ from sqlnb.spec import Feature, Spec
 from sqlnb.trees import Expr, Query, Relation, aliases, col, join, one_of, relation, select, sql
 
 _MOST_LISTED_PAIRS = 4_096
+ROUNDING = 1e-12  # Classes whose moments are closer than this share do not differ.
 
 
 @dataclass(frozen=True)
@@ -128,8 +129,8 @@ def _by_channel(numbers: Floats, classes: int) -> Floats:
 
 def _bell(feature: Feature, mean: Floats, variance: Floats) -> Bell | None:
     """None if the classes do not differ, since equal terms could still drown the others."""
-    noise = 1e-12 * np.abs(mean).max()
-    same_spread = np.ptp(variance) <= max(1e-12 * variance.max(), noise**2)
+    noise = ROUNDING * np.abs(mean).max()
+    same_spread = np.ptp(variance) <= max(ROUNDING * variance.max(), noise**2)
     if feature.strength == 0 or (np.ptp(mean) <= noise and same_spread):
         return None
     half = feature.strength / 2

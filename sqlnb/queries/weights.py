@@ -100,7 +100,7 @@ def weights(syntax: Syntax, spec: Spec, counts: Relation, fitted: Relation | Non
         )
         parts.append(evidence if fitted is None else _plus(evidence, classes, fitted))
     if gaussians := [f for f in spec.features if f.id not in estimators.features]:
-        moments = _moments(stages, syntax, spec, gaussians, classes, counts)
+        moments = class_moments(stages, syntax, _epsilon(spec, gaussians), classes, counts)
         parts += [
             rows(moments, col("feature"), cast(of, "text"), col(of)) for of in (MEAN, VARIANCE)
         ]
@@ -244,13 +244,17 @@ def _plus(evidence: Query, classes: str, fitted: Relation) -> Query:
     )
 
 
-def _moments(
-    stages: Stages,
-    syntax: Syntax,
-    spec: Spec,
-    gaussians: list[Feature],
-    classes: str,
-    counts: Relation,
+def _epsilon(spec: Spec, gaussians: list[Feature]) -> Expr:
+    """In the unit of each row's feature."""
+    if spec.epsilon is None:
+        return cast(None, "double")
+    scaled = [(f.id, spec.epsilon / f.unit / f.unit) for f in gaussians if f.unit != 1]
+    capped = [(id_, min(amount, 1e200)) for id_, amount in scaled]
+    return case(capped, spec.epsilon, of=col("feature", "o"))
+
+
+def class_moments(
+    stages: Stages, syntax: Syntax, epsilon: Expr, classes: str, counts: Relation
 ) -> str:
     """Each class's mean and variance. A class with no values takes those of all the rows."""
     centred = select(
@@ -268,11 +272,6 @@ def _moments(
         from_=centred,
         group=["feature"],
     )
-    epsilon: Expr = cast(None, "double")
-    if spec.epsilon is not None:
-        scaled = [(f.id, spec.epsilon / f.unit / f.unit) for f in gaussians if f.unit != 1]
-        capped = [(id_, min(amount, 1e200)) for id_, amount in scaled]
-        epsilon = case(capped, spec.epsilon, of=col("feature", "o"))
     own = sql("coalesce(c.m2 / c.n, o.variance)")
     cell = sql("c.feature = o.feature AND c.class = k.class AND c.n > 0")
     moments = select(
