@@ -58,7 +58,7 @@ _REMEDIES = {
     "SCHEMA_NOT_FOUND": "Create the schema first.",
     "INVALID_TEMP_OBJ_REFERENCE": "Save the source as a table, or write a table with `into`.",
     "CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND": "An executor was lost with its share of the work. Try again.",
-    "Permission denied|Mkdirs failed": "Get write access to the warehouse directory.",
+    "Permission denied|Mkdirs failed|ParentNotDirectory": "Get write access to the warehouse directory.",
     "Another instance of Derby": "Another process has this directory's metastore open. Stop it.",
     "UNAVAILABLE|RETRIES_EXCEEDED|Connection refused": "Check that Spark is running at that address.",
     "NO_ACTIVE_SESSION|SESSION_CLOSED|stopped SparkContext": "Start a new SparkSession.",
@@ -406,8 +406,10 @@ def _remote(address: str) -> Any:
     from pyspark.sql.connect.session import SparkSession
 
     session = SparkSession(address)
-    # By default, a server that is not there is tried for ten minutes.
-    session.client.set_retry_policies([DefaultPolicy(max_retries=4)])
+    # By default a silent server is tried for ten minutes: allow a second, and once met, a minute.
+    session.client.set_retry_policies([DefaultPolicy(max_retries=2)])
+    session.conf.get("spark.sql.catalogImplementation")
+    session.client.set_retry_policies([DefaultPolicy(max_retries=6)])
     return session
 
 

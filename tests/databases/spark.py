@@ -18,6 +18,7 @@ LOOPBACK = {
     "spark.ui.showConsoleProgress": "false",
     "spark.log.level": "OFF",
 }
+QUICK_START = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
 # With a few rows, the time goes on planning, compiling and scheduling.
 QUICK = {
     "spark.sql.shuffle.partitions": "1",
@@ -29,8 +30,7 @@ QUICK = {
     "spark.sql.maxPlanStringLength": "0",
     "spark.sql.artifact.isolation.enabled": "false",
     "spark.driver.memory": "2g",
-    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
-    " -XX:+UseSerialGC",
+    "spark.driver.extraJavaOptions": QUICK_START,
 }
 
 
