@@ -21,6 +21,8 @@ _SPARK_MASTERS = ("local", "yarn")
 
 
 def engine_for(connection: Any) -> Engine:
+    # dbt gives its Python models a wrapper, which hands out the connection's own methods.
+    connection = getattr(getattr(connection, "sql", None), "__self__", connection)
     packages = (each.__module__.partition(".")[0] for each in type(connection).__mro__)
     if name := next((_DRIVERS[package] for package in packages if package in _DRIVERS), None):
         return _engine(name)(connection)
