@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sqlglot import exp
 
 from sqlnb.engines.base import Column, Engine, Kind, Name, Row
-from sqlnb.engines.syntax import Syntax
+from sqlnb.engines.syntax import SPACES, Syntax
 from sqlnb.errors import Error
 from sqlnb.spec import Family
 from sqlnb.trees import (
@@ -29,6 +29,7 @@ from sqlnb.trees import (
     named,
     select,
     sql,
+    verbatim,
 )
 
 TYPE_PATTERNS = {
@@ -43,6 +44,8 @@ TYPE_PATTERNS = {
     Family.INSTANT: "TIMESTAMP WITH TIME ZONE",
 }
 
+# The shell would drop a carriage return from a script, even inside a string.
+_ESCAPED_SPACES = SPACES.translate({9: r"\t", 10: r"\n", 13: r"\r"})
 _IS_VERSION_1 = duckdb.__version__.startswith("1.")
 _REMEDIES = {
     "read-only": "Open the database for writing.",
@@ -74,6 +77,9 @@ class DuckDBSyntax(Syntax):
 
     def lower(self, text: Expr) -> Expr:
         return self.lower_ascii(text)  # which here knows every script
+
+    def trim(self, text: Expr) -> Expr:
+        return call("TRIM", text, verbatim(f"e'{_ESCAPED_SPACES}'"))
 
     def is_ascii(self, text: Expr) -> Expr:
         return sql(":bytes = length(:text)", bytes=call("STRLEN", text), text=text)
