@@ -175,6 +175,14 @@ def report(session: Session, name: str, source: str | None, output: Path, replac
     log.info(f"Wrote {output}.")
 
 
+@cli.command("macros")
+def macros() -> None:
+    """Print nb_train, nb_predict and nb_evaluate, for DuckDB with no Python."""
+    from sqlnb.macros.standalone import script  # No other command needs it.
+
+    click.echo(script(), nl=False)
+
+
 @command("list", options.shape)
 def list_(session: Session) -> None:
     """List the stored models."""

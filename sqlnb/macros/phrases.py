@@ -9,21 +9,22 @@ from sqlglot import ErrorLevel, exp
 from sqlnb.engines.base import Name
 from sqlnb.engines.duckdb import TYPE_PATTERNS, DuckDBSyntax
 from sqlnb.spec import Family
-from sqlnb.trees import Expr, Part, Query, call, literal, named, quoted, select, verbatim
+from sqlnb.trees import Expr, Part, call, literal, named, quoted, select, verbatim
 
 SYNTAX = DuckDBSyntax()
 
 
 def creation(
-    name: Name, parameters: Mapping[str, Expr | None], body: Query, *, pretty: bool = False
+    name: Name, parameters: Mapping[str, Expr | None], body: Expr, *, pretty: bool = False
 ) -> Expr:
-    """A table macro, which sqlglot has no tree for. A parameter maps to its default, if any."""
+    """A macro, which sqlglot has no tree for. A parameter maps to its default, if it has one."""
     declared = ", ".join(
         each if default is None else f"{each} := {SYNTAX.render(default)}"
         for each, default in parameters.items()
     )
-    query = SYNTAX.render(body, pretty=True) if pretty else text_of(body)
-    return verbatim(f"CREATE OR REPLACE MACRO {text_of(name.table)}({declared}) AS TABLE\n{query}")
+    text = SYNTAX.render(body, pretty=True) if pretty else text_of(body)
+    table = " TABLE" * isinstance(body, exp.Query)
+    return verbatim(f"CREATE OR REPLACE MACRO {text_of(name.table)}({declared}) AS{table}\n{text}")
 
 
 def text_of(tree: Expr) -> str:
@@ -48,6 +49,11 @@ def starting(prefix: str) -> Expr:
 
 def renamed(each: Expr, pattern: str) -> Expr:
     return named(each, quoted(pattern))
+
+
+def unprefixed(column: Expr, prefix: str) -> Expr:
+    """The rest of the name of a column that is `starting` so."""
+    return call("SUBSTR", name_of(column), len(prefix) + 1)
 
 
 def name_of(column: Expr) -> Expr:

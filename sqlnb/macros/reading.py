@@ -19,17 +19,17 @@ from sqlnb.macros.phrases import (
     columns,
     failure,
     is_of,
-    name_of,
     renamed,
     settled,
     starting,
     type_of,
+    unprefixed,
 )
 from sqlnb.queries.scorecard import Scorecard
 from sqlnb.queries.scoring import is_bigint
 from sqlnb.sources.conforming import NOUNS, TYPES, converted
 from sqlnb.spec import NUMBERS, TIMES, Family, Feature
-from sqlnb.trees import Expr, Query, array, call, case, cast, select, sql, user_col
+from sqlnb.trees import Expr, Query, array, case, cast, select, sql, user_col
 
 KEPT = "nb_kept_"
 """Begins the name of each of the source's columns, so that none is taken for one of ours."""
@@ -104,7 +104,7 @@ def conforming(card: Scorecard, rows: str) -> tuple[Query, dict[str, Reading]]:
 @cache
 def _read(form: Form, prefix: str) -> Expr:
     each = starting(prefix)
-    return settled(form.of(each, call("SUBSTR", name_of(each), len(prefix) + 1)))
+    return settled(form.of(each, unprefixed(each, prefix)))
 
 
 def _form(card: Scorecard, feature: Feature) -> Form:

@@ -1,0 +1,6 @@
+churn:
+  target: local
+  outputs:
+    local:
+      type: duckdb
+      path: shop.duckdb
