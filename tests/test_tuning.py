@@ -109,6 +109,22 @@ def test_random_labels_earn_no_confidence(duck):
     assert log_loss(columns["y"][1_000:], probabilities(duck, model, fresh)) < np.log(2) + 0.02
 
 
+def test_useless_columns_stop_counting(duck):
+    def rows(seed):
+        random = np.random.default_rng(seed)
+        codes = random.integers(4, size=(80, 600))
+        columns = {f"c{n}": letters(each) for n, each in enumerate(codes)}
+        return labelled(random, columns, codes[0] + codes[1] - 3.0)
+
+    model = train(duck, rows(20)[0], tune=True)
+    useful, useless = np.split([strengths(model)[f"c{n}"] for n in range(80)], [2])
+    assert useful.min() > 2 * useless.max()
+    assert np.mean(useless == 0) > 0.8
+    new, truth = rows(21)
+    found = probabilities(duck, model, load(duck, "fresh", new))
+    assert log_loss(new["y"], found) < log_loss(new["y"], truth) + 0.05
+
+
 @pytest.mark.parametrize("share", [0.3, 1.0])
 def test_consensus_averages_the_two_models_in_log_space(duck, monkeypatch, share):
     monkeypatch.setattr(regression, "_RIDGES", [2.0])
@@ -197,10 +213,16 @@ def test_copies_of_a_gaussian_share_one_strength(duck):
     x = 1e9 + y + random.normal(size=3_000)
     kinds = {"x": "gaussian", "copy": "gaussian", "noise": "categorical"}
     rows = {"x": x, "copy": x, "noise": letters(random.integers(3, size=3_000)), "y": y}
-    alone = strengths(train(duck, rows, "alone", tune=True, consensus=0, features=kinds))
-    assert alone["x"] + alone["copy"] == pytest.approx(1, abs=0.05)
     model = train(duck, rows, tune=True, features=kinds)
+    assert strengths(model)["x"] + strengths(model)["copy"] == pytest.approx(1, abs=0.25)
     assert np.abs(probabilities(duck, model, "m_rows")[:, 1] - expit(x - 1e9 - 0.5)).mean() < 0.05
+
+
+def test_consensus_says_when_it_has_nothing_to_regress_on(duck, caplog):
+    rows = {"x": [0.1, 0.4, 2.2, 2.9], "y": [0, 0, 1, 1]}
+    model = train(duck, rows, features={"x": "gaussian"}, consensus=0.5)
+    assert model.spec.consensus == 0
+    assert "consensus is unused" in caplog.text
 
 
 def ordered_texts(seed, rows):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,34 +32,34 @@ class Consensus:
 
     @property
     def share(self) -> float:
-        return self.regression and self.regression / (self.bayes + self.regression)
+        return self.regression and round(self.regression / (self.bayes + self.regression), 3)
 
 
 def fit_consensus(
-    design: Design, weights: Weights, regression: Regression, share: float | None
+    design: Design, weights: Weights, regression: Regression | None, share: float | None
 ) -> Consensus:
     """By held-out rows. `design` and `weights` are Naive Bayes. A given `share` is kept."""
-    sample = design.sample
+    sample, models = design.sample, [(design, weights)]
+    if regression:
+        models.append((regression.design, regression.without_held_out))
+    else:
+        share = 0.0
     # Each row is a mixture of the two models that gets a strength of its own.
     mixtures = np.eye(2) if share is None else np.array([[1 - share, share]])
-    with (
-        design.scores(weights) as bayes,
-        regression.design.scores(regression.without_held_out) as logistic,
-    ):
+    with ExitStack() as uploads:
         parts = []
-        for cell, mixture in enumerate(mixtures):
-            for scores, by in zip((bayes, logistic), mixture, strict=True):
+        for (own, own_weights), amounts in zip(models, mixtures.T, strict=False):
+            scores = uploads.enter_context(own.scores(own_weights))
+            for cell in np.flatnonzero(amounts).tolist():
+                by = amounts[cell]
                 xs = {f"x_{k}": sql(":by * :x", by=by, x=col(f"x_{k}")) for k in sample.places}
-                if by:
-                    parts.append(
-                        select(["id", *aliases(xs)], cell=cell, from_=scores, where=HELD_OUT)
-                    )
+                parts.append(select(["id", *aliases(xs)], cell=cell, from_=scores, where=HELD_OUT))
         sums = {f"x_{k}": coarse(sql("sum(:x)", x=col(f"x_{k}"))) for k in sample.places}
         keys = ["id", "cell"]
         entries = sample.keep(select([*keys, *aliases(sums)], from_=union_all(parts), group=keys))
     held_out = Design(sample, entries, per_class=True, rows=HELD_OUT)
     usual = np.full(len(mixtures), 1 / len(mixtures))
-    mix = fit_strengths(held_out, usual, _PULL, "Calibrating")
+    mix = fit_strengths(held_out, usual, _PULL, "Calibrating", start=usual)
     bayes_strength, regression_strength = (mix.strengths @ mixtures).tolist()
     return Consensus(bayes_strength, regression_strength, mix.bias)
 

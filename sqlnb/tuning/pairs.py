@@ -31,14 +31,14 @@ from sqlnb.trees import (
 )
 from sqlnb.tuning.design import Design, fine, residual, softmax, variance
 from sqlnb.tuning.sample import Sample
-from sqlnb.tuning.strengths import Mix, squared_evidence
+from sqlnb.tuning.strengths import Mix, luckiest, squared_evidence
 from sqlnb.tuning.vocabulary import MOST_WEIGHTS, Vocabulary, numbered
 
 _MOST_SEARCHED = 40  # features; the search costs the square of this
 _MOST_PAIRS = 64
 _MOST_COMBINATIONS = 2_048
 _QUANTILES = 4  # Bins are merged into this many for the search, where fine ones would be noise.
-_SIGNIFICANT = 2.0  # standard deviations
+_LEEWAY = 1.0  # standard deviations that a pair may fall short of the luckiest useless one
 
 
 def most_pairs(features: int) -> int:
@@ -98,8 +98,9 @@ def _by_gain(
         for left, right, gain, spread in found
         if left != right
     ]
+    significant = max(luckiest(math.comb(len(searched), 2)) - _LEEWAY, 1)
     for gain, left, right, spread in sorted(beyond, reverse=True):
-        if gain > _SIGNIFICANT * math.sqrt(spread):
+        if gain > significant * math.sqrt(spread):
             yield left, right
 
 

@@ -90,18 +90,20 @@ class _Tuning:
             self._add_evidence([f for f in self.spec.features if f.kind == "gaussian"])
             mix = Mix(np.ones(len(self.spec.features)), np.zeros(classes))
 
-        share = options.consensus
-        if share == 0 or not self.vocabulary:
-            self._adopt(mix, 0.0)
-            return
-        regression = fit_regression(
-            self.sample, self.spec, _together(self.values), self.vocabulary, self._gaussians(mix)
-        )
-        if options.tune or share is None:
-            consensus = fit_consensus(self._bayes(), mix.weights, regression, share)
-        else:
-            consensus = Consensus(1 - share, share, np.zeros(classes))
-        self._combine(mix, regression, consensus)
+        share, regression = options.consensus, None
+        if share != 0 and self.vocabulary:
+            values, offsets = _together(self.values), self._gaussians(mix)
+            regression = fit_regression(self.sample, self.spec, values, self.vocabulary, offsets)
+        elif share:
+            progress.log.warning(
+                "consensus is unused: it needs a feature whose values repeat, not a Gaussian."
+            )
+        if options.tune:
+            self._combine(
+                mix, regression, fit_consensus(self._bayes(), mix.weights, regression, share)
+            )
+        elif regression and share:
+            self._combine(mix, regression, Consensus(1 - share, share, np.zeros(classes)))
 
     def _choose_variants(self) -> None:
         before = self.spec
@@ -168,22 +170,20 @@ class _Tuning:
         with self._bayes().scores(alone.weights) as scores:
             return self.sample.keep(select(["id", *aliases(xs)], from_=scores))
 
-    def _combine(self, mix: Mix, regression: Regression, consensus: Consensus) -> None:
-        of_bayes, of_regression = consensus.bayes, consensus.regression
-        strengths = mix.strengths * (of_bayes + of_regression * self._is_gaussian)
-        bias = of_bayes * mix.bias + of_regression * regression.weights.bias + consensus.bias
-        self._adopt(Mix(strengths, bias), self.options.consensus or consensus.share)
-        if of_regression:
-            self.fitted = of_regression * regression.weights.cells
-
-    def _adopt(self, mix: Mix, share: float) -> None:
-        features = zip(self.spec.features, mix.strengths.tolist(), strict=True)
+    def _combine(self, mix: Mix, regression: Regression | None, consensus: Consensus) -> None:
+        strengths = mix.strengths * (consensus.bayes + consensus.regression * self._is_gaussian)
+        bias, share = consensus.bayes * mix.bias + consensus.bias, 0.0
+        if regression and consensus.regression:
+            self.fitted = consensus.regression * regression.weights.cells
+            bias += consensus.regression * regression.weights.bias
+            share = self.options.consensus or consensus.share
+        features = zip(self.spec.features, strengths.tolist(), strict=True)
         self.spec = replace(
             self.spec,
             features=tuple(replace(feature, strength=strength) for feature, strength in features),
             tuned=self.options.tune,
             consensus=share,
-            bias=dict(zip(self.spec.classes, mix.bias.tolist(), strict=True)),
+            bias=dict(zip(self.spec.classes, bias.tolist(), strict=True)),
         )
 
 

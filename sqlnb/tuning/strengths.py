@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from itertools import count
 
@@ -14,6 +15,8 @@ from sqlnb.tuning.descent import descend
 from sqlnb.tuning.design import Design, Weights, fine
 
 _STEPS = 20
+_LEEWAY = 1.5  # standard errors
+_LOUDEST = 3.0  # the root mean square of any one cell's evidence, at the start
 _TYPICAL_VARIANCE = 0.3  # of a row's residuals, summed over the classes
 
 
@@ -34,25 +37,39 @@ def fit_strengths(
     """A non-negative strength per cell, and a bias per class, that minimise the log loss.
 
     Few rows cannot settle many strengths, so a ridge of size `pull` draws each to its `usual`.
+    And among many useless cells some look useful by luck, so a lasso holds each at 0 until its
+    gradient is nearly as many standard errors as the luckiest of them would show.
     """
     sample, cells = design.sample, len(usual)
-    classes = len(sample.shares)
-    centre = np.concatenate([usual, np.zeros(classes)])
+    no_bias = np.zeros(len(sample.shares))
+    sizes = np.concatenate([squared_evidence(design, cells), sample.size * sample.shares])
+    curvature = _TYPICAL_VARIANCE * sizes
+    lasso = np.concatenate(
+        [max(luckiest(cells) - _LEEWAY, 0) * np.sqrt(curvature[:cells]), no_bias]
+    )
+    centre = np.concatenate([usual, no_bias])
     evaluations = count()
 
     def objective(point: Floats) -> tuple[float, Floats]:
         progress.step(description, next(evaluations), _STEPS)
         slope = design.slope(Mix(point[:cells], point[cells:]).weights)
         by_strength = slope.gradient.cells[:, 1:].sum(axis=1)
+        gradient = np.concatenate([by_strength, slope.gradient.bias])
         away = point - centre
-        gradient = np.concatenate([by_strength, slope.gradient.bias]) + pull * away
-        return slope.loss + pull * away @ away / 2, gradient
+        penalty = float(pull * away @ away / 2 + lasso @ point)
+        return slope.loss + penalty, gradient + pull * away + lasso
 
-    sizes = np.concatenate([squared_evidence(design, cells), sample.size * sample.shares])
-    least = np.concatenate([np.zeros(cells), np.full(classes, -np.inf)])
-    first = centre if start is None else np.concatenate([start, np.zeros(classes)])
-    best = descend(objective, first, _TYPICAL_VARIANCE * sizes + pull, _STEPS, least)
+    if start is None:
+        # Evidence that runs to hundreds, as a Gaussian's can, would begin far from its strength.
+        start = np.minimum(usual, _LOUDEST / np.sqrt(sizes[:cells] / sample.size + 1))
+    least = np.concatenate([np.zeros(cells), no_bias - np.inf])
+    best = descend(objective, np.concatenate([start, no_bias]), curvature + pull, _STEPS, least)
     return Mix(best[:cells], best[cells:])
+
+
+def luckiest(tries: int) -> float:
+    """About the largest of so many draws from a standard normal distribution."""
+    return math.sqrt(2 * math.log(tries))
 
 
 def squared_evidence(design: Design, cells: int) -> Floats:
