@@ -38,7 +38,8 @@ class Model(Displayed):
     """A handle on a model in the database. It follows changes made through any other."""
 
     def __init__(self, engine: Engine, record: Record, card: Scorecard | None = None) -> None:
-        self._engine, self._known, self._card = engine, record, card
+        self._engine = engine
+        self._adopt(record, card)
 
     @property
     def name(self) -> str:
@@ -100,7 +101,10 @@ class Model(Displayed):
         if view is not None:
             return views.create(scorer, self._known, view, source, request, replace)
         with working("Reading"), scorer.open(source) as rows:
-            query = scorer.predictions(rows, request, report=check_values or into is not None)
+            if check_values or into is not None:
+                query = scorer.predictions(rows, request, report=True)
+            else:
+                query = scorer.quick_predictions(rows, request)
             return deliver(self._engine, rows, query, into, replace)
 
     def fill(
@@ -208,19 +212,24 @@ class Model(Displayed):
         sizes = f"{len(spec.classes)} classes, {len(spec.families)} features"
         return f"<sqlnb.Model {self.name!r}: {spec.target.column!r}, {sizes}>"
 
+    def _adopt(self, record: Record, card: Scorecard | None = None) -> None:
+        self._known = record
+        self._cached = Scorer(self._engine, card) if card else None
+
     def _record(self) -> Record:
         engine, name = self._engine, self._known.name
         if store.current_revision(engine, name) != self._known.revision:
             record = store.require(engine, name)
             store.check_whole(engine, record)
-            self._known, self._card = record, None
+            self._adopt(record)
         return self._known
 
     def _scorer(self) -> Scorer:
         record = self._record()
-        if self._card is None:
-            self._card = store.scorecard(self._engine, record.spec, record.private("weights").table)
-        return Scorer(self._engine, self._card)
+        if self._cached is None:
+            card = store.scorecard(self._engine, record.spec, record.private("weights").table)
+            self._cached = Scorer(self._engine, card)
+        return self._cached
 
     def _change(self, source: Any, *, forget: bool) -> Change:
         engine, old = self._engine, self._record()
@@ -229,7 +238,7 @@ class Model(Displayed):
             guarded(engine, old.name, old),
             changed(engine, old.learnt, source, forget=forget) as (learnt, change),
         ):
-            self._known, self._card = publish(engine, old.name, learnt, old)
+            self._adopt(*publish(engine, old.name, learnt, old))
         return change
 
 

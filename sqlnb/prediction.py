@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+from sqlglot import exp
 
 from sqlnb import store
 from sqlnb.engines.base import Engine, Reading
@@ -21,11 +23,12 @@ from sqlnb.queries.chain import Chain
 from sqlnb.queries.predictions import Outputs, predictions
 from sqlnb.queries.scorecard import Scorecard
 from sqlnb.queries.unknown import unknown_values
+from sqlnb.rehearsal import is_rehearsal
 from sqlnb.sources.conforming import conformed
 from sqlnb.sources.opening import open_source
 from sqlnb.sources.source import Source
 from sqlnb.spec import Spec
-from sqlnb.trees import Expr, Query, user_col
+from sqlnb.trees import Expr, Query, Stages, relation, select, user_col, verbatim
 
 _ROWS_TO_CHECK = 1_000
 _MOST_CARRIED_BY_NAME = 300  # columns; more could take a stage past the engine's limit
@@ -83,6 +86,7 @@ class Request:
 class Scorer:
     engine: Engine
     card: Scorecard
+    _written: dict[object, Expr] = field(default_factory=dict)
 
     @classmethod
     @contextmanager
@@ -108,9 +112,33 @@ class Scorer:
     def predictions(
         self, source: Source, request: Request, *, report: bool = False, where: Expr | None = None
     ) -> Query:
+        return self._predictions(source, request, self.readings(source, report=report), where)
+
+    def quick_predictions(self, source: Source, request: Request) -> Query:
+        """As `predictions`, but kept as text in case the next source has the same columns.
+
+        For a few rows, writing the query takes as long as running it.
+        """
+        if source.readings or is_rehearsal():
+            return self.predictions(source, request)
+        readings, stages = self.readings(source), Stages()
+        rows = relation(stages.add("given", select(["*"], from_=source.rows)))
+        key = source.columns, source.ordered, repr(request)
+        if key not in self._written:
+            query = self._predictions(replace(source, rows=rows), request, readings)
+            self._written.clear()
+            self._written[key] = exp.Subquery(this=verbatim(self.engine.syntax.render(query)))
+        return stages.finish(select(["*"], from_=relation(self._written[key], "nb_scored")))
+
+    def _predictions(
+        self,
+        source: Source,
+        request: Request,
+        readings: Mapping[str, Reading],
+        where: Expr | None = None,
+    ) -> Query:
         outputs = request.outputs(self.spec)
         chain = self.chain(source, request.keep, outputs.names(self.spec), where)
-        readings = self.readings(source, report=report)
         return predictions(chain, self.card, readings, outputs, ordered=source.ordered)
 
     def chain(

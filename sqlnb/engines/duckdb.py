@@ -60,6 +60,7 @@ class DuckDBSyntax(Syntax):
     title = "DuckDB"
     most_scans = 400
     materializes = True
+    has_dot_product = True
 
     def row_hash(self, values: Sequence[Expr]) -> Expr:
         # DuckDB combines the hashes of several values weakly, so the result is mixed again.
@@ -104,6 +105,9 @@ class DuckDBSyntax(Syntax):
         item = exp.to_identifier("item")
         function = exp.Lambda(this=change(col("item")), expressions=[item], colon=True)
         return call("LIST_TRANSFORM", items, function)
+
+    def dot_product(self, items: Expr, factors: Sequence[float]) -> Expr:
+        return call("LIST_INNER_PRODUCT", items, self.numbers(factors))
 
     def explode(self, kept: Sequence[Expr], source: Relation, items: Expr) -> exp.Select:
         return select(kept, value=call("UNNEST", items), from_=source)

@@ -62,6 +62,7 @@ class Syntax(ABC):
 
     materializes: ClassVar[bool] = False
     """Whether a CTE can be MATERIALIZED, so that row numbers given in it are stable."""
+    has_dot_product: ClassVar[bool] = False
     has_star_except: ClassVar[bool] = True
     """Whether `* EXCEPT` exists. Without it, columns are carried by name where they are known."""
     longest_statement: ClassVar[int | None] = None  # bytes
@@ -227,6 +228,10 @@ class Syntax(ABC):
     @abstractmethod
     def each(self, items: Expr, change: Callable[[Expr], Expr]) -> Expr:
         """A list with every item changed."""
+
+    def dot_product(self, items: Expr, factors: Sequence[float]) -> Expr:
+        """For a list of doubles with no NULL among them."""
+        raise NotImplementedError
 
     def distinct(self, items: Expr) -> Expr:
         return call("ARRAY_DISTINCT", items)

@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 MOST_BINS = 32
+# Given millions of rows, MDL goes on cutting long after that stops changing any prediction.
+# So a cut must also save some class this many bits a row, which small tables always do.
+_LEAST_GAIN = 0.0005
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ def mdl_cuts(histogram: Histogram) -> tuple[float, ...]:
     candidates: list[tuple[float, int, int, int]] = []
 
     def consider(start: int, stop: int) -> None:
-        if best := _best_cut(running[start : stop + 1] - running[start]):
+        if best := _best_cut(running[start : stop + 1] - running[start], running[-1]):
             heapq.heappush(candidates, (-best[0], start, start + best[1], stop))
 
     consider(0, len(histogram.counts))
@@ -45,7 +48,7 @@ def mdl_cuts(histogram: Histogram) -> tuple[float, ...]:
     return tuple(histogram.cut_before(cell) for cell in sorted(chosen))
 
 
-def _best_cut(running: Floats) -> tuple[float, int] | None:
+def _best_cut(running: Floats, class_sizes: Floats) -> tuple[float, int] | None:
     """The bits saved by the best cut, and the cells before it, from cumulative class counts."""
     whole, left = running[-1], running[1:-1]
     rows = whole.sum()
@@ -66,16 +69,22 @@ def _best_cut(running: Floats) -> tuple[float, int] | None:
         return None
     cost = math.log2(rows - 1) + math.log2(3**classes - 2)
     cost -= spread(whole) - spread(left[best]) - spread(right[best])
-    return (saved, best + 1) if saved > cost else None
+    if saved <= cost:
+        return None
+    by_class = _class_bits(whole) - _class_bits(left[best]) - _class_bits(right[best])
+    return (saved, best + 1) if (by_class > _LEAST_GAIN * class_sizes).any() else None
+
+
+def _class_bits(counts: Floats) -> Floats:
+    """The bits needed to write down the class of each class's rows."""
+    shares = counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1e-300)
+    bits: Floats = -counts * np.log2(np.maximum(shares, 1e-300))
+    return bits
 
 
 def _bits(counts: Floats) -> Floats:
-    """The bits needed to write down the classes of these rows: their number times the entropy."""
-
-    def n_log_n(n: Floats) -> Floats:
-        return n * np.log2(np.maximum(n, 1e-300))
-
-    bits: Floats = n_log_n(counts.sum(axis=-1)) - n_log_n(counts).sum(axis=-1)
+    """The number of rows times the entropy of their classes."""
+    bits: Floats = _class_bits(counts).sum(axis=-1)
     return bits
 
 

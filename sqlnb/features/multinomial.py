@@ -60,4 +60,5 @@ def words_of(feature: Feature, context: Context, *, once: bool) -> Words:
 
     value = context.readings[feature.column].value
     is_list = feature.family is Family.LIST
-    return Words(feature.id, (value if is_list else cast(value, "text"),), items)
+    piecewise = not (is_list or once or feature.word_pairs)
+    return Words(feature.id, (value if is_list else cast(value, "text"),), items, piecewise)

@@ -69,6 +69,7 @@ class Words(Term):
     """Any number of values per row. Empty ones are not values."""
 
     items: Callable[[Expr], Expr]
+    piecewise: bool = False  # whether a text's values are just those of its space-separated pieces
 
 
 @dataclass(frozen=True)

@@ -178,8 +178,17 @@ def _unpivoted_tally(syntax: Syntax, labelled: Labelled, terms: Sequence[Discret
 
 def _word_tally(syntax: Syntax, labelled: Labelled, term: Words) -> Query:
     rows = labelled.project(inputs_of([term]))
-    words = syntax.explode(labelled.carried, rows, term.items(*input_columns(term)))
-    tally = labelled.tally(words, ["value"])
+    (text,) = input_columns(term)
+    if term.piecewise and labelled.count > SMALL_TABLE:
+        # Splitting is far cheaper than finding words, which can wait for the distinct pieces.
+        pieces = labelled.tally(
+            syntax.explode(labelled.carried, rows, syntax.split(text)), ["value"]
+        )
+        kept = [col(name) for name in [*labelled.keys, "row_count", "n"]]
+        renamed = select(kept, piece=col("value"), from_=pieces)
+        tally = syntax.explode(kept, renamed, term.items(col("piece")))
+    else:
+        tally = labelled.tally(syntax.explode(labelled.carried, rows, term.items(text)), ["value"])
     word = sql("nullif(value, '')")
     return _in_tally_order(labelled, tally, feature=term.feature, spelling=word)
 

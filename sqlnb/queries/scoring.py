@@ -5,6 +5,8 @@ A feature's weights reach a row by one of three routes, chosen for speed alone:
 - *listed*: written into the query as a list per class, and found by position;
 - *joined*: by a join of its own on the feature's value;
 - *pooled*: unpivoted with other features, joined once, and summed per row.
+
+Where the engine allows, Gaussian features skip all three, and are summed as `polynomials`.
 """
 
 from __future__ import annotations
@@ -28,6 +30,7 @@ from sqlnb.features.terms import (
     Term,
     Words,
 )
+from sqlnb.queries import polynomials
 from sqlnb.queries.chain import Chain
 from sqlnb.queries.counting import input_columns, inputs_of
 from sqlnb.queries.long_form import long_form
@@ -79,6 +82,11 @@ class Scoring:
         """With `keyed`, the `ROW` of each row is kept, and `rows` has the inputs of all `terms`."""
         chain, syntax = self._chain, self._syntax
         listed, joined, pooled = self.routes(terms)
+        bells = {
+            f"nb_centred_{term.feature}": (self._card.bells[term.feature], term.inputs[0])
+            for term in filter(self._is_polynomial, terms)
+        }
+        self._columns |= {name: polynomials.centred(*each) for name, each in bells.items()}
         for term in listed:
             self._list(term)
         for term in joined:
@@ -97,6 +105,11 @@ class Scoring:
             names = [ROW, *inputs_of(with_inputs)]
             once = select(map(col, names), from_=self.rows, distinct=True)
             self.rows = chain.stages.add("distinct_inputs", once)
+        if bells:
+            chain.add("powers", polynomials.powers([col(name) for name in bells]), self._columns)
+            sums = polynomials.addends(syntax, [bell for bell, _ in bells.values()])
+            for channel, addend in zip(self._card.channels, sums, strict=False):
+                self._addends[channel].append(addend)
         for term in joined:
             self._join(term)
         self._pool([term for term in pooled if not isinstance(term, Measure)])
@@ -105,7 +118,7 @@ class Scoring:
 
     def routes(self, terms: Sequence[Term]) -> tuple[list[Term], list[Discrete], list[Term]]:
         """The listed, joined and pooled terms, without those that cannot change a score."""
-        terms = [term for term in terms if self._matters(term)]
+        terms = [term for term in terms if self._matters(term) and not self._is_polynomial(term)]
         if len(terms) * len(self._card.spec.classes) > self._syntax.most_lookups:
             return [], [], terms
         listed = [term for term in terms if self._can_list(term)]
@@ -122,6 +135,10 @@ class Scoring:
         if term.feature in card.tables:
             return any(entry.weights.any() for entry in card.tables[term.feature].values())
         return term.feature in card.sizes and bool(card.channels)
+
+    def _is_polynomial(self, term: Term) -> bool:
+        bell = self._card.bells.get(term.feature)
+        return self._syntax.has_dot_product and bell is not None and polynomials.can_expand(bell)
 
     def _can_list(self, term: Term) -> bool:
         if isinstance(term, Words) or not (

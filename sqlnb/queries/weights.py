@@ -7,9 +7,7 @@ hold other lists of that shape: the priors, and each Gaussian feature's means an
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-
-from sqlglot import exp
+from collections.abc import Callable, Sequence
 
 from sqlnb.engines.syntax import Syntax
 from sqlnb.features import KINDS
@@ -39,14 +37,9 @@ from sqlnb.trees import (
 
 PRIOR, MEAN, VARIANCE = "prior", "mean", "variance"
 
-# What an estimator may use, over all the values that share a distribution, for one class.
-_TOTALS = {
-    "class_n": "sum(n)",
-    "all_n": "sum(value_n)",
-    "value_count": "count(*)",
-    "text_n": "sum(CASE WHEN value = :any THEN n END)",
-    "text_rows": "sum(CASE WHEN value = :any THEN row_count END)",
-}
+# What an estimator may use. Each is over all the values that share a distribution: the first two
+# for all classes, and the others for one.
+_TOTALS = ("all_n", "value_count", "class_n", "text_n", "text_rows")
 
 
 def class_counts(syntax: Syntax, spec: Spec, counts: Relation) -> Query:
@@ -59,8 +52,8 @@ def class_counts(syntax: Syntax, spec: Spec, counts: Relation) -> Query:
 def joint_counts(syntax: Syntax, spec: Spec, counts: Relation) -> Query:
     stages = Stages()
     estimators = _Estimators(spec)
-    estimates = _estimates(stages, spec, estimators, _classes(stages, spec), counts)
-    wordy = [f.id for f in spec.features if f.family in WORDY and f.kind != "categorical"]
+    wordy = [f.id for f in spec.features if f.family in WORDY and KINDS[f.kind].repeats(f)]
+    estimates = _estimates(stages, spec, estimators, _classes(stages, spec), counts, sparse=wordy)
     columns = {
         "feature": col("name"),
         "value": col("value"),
@@ -70,7 +63,7 @@ def joint_counts(syntax: Syntax, spec: Spec, counts: Relation) -> Query:
         "log_likelihood": sql("CASE WHEN p > 0 THEN ln(p) ELSE :never END", never=-math.inf),
     }
     shown = sql(
-        "NOT :is_word OR (row_count > 0 AND value <> :any)",
+        "NOT :is_word OR value <> :any",
         is_word=one_of(col("feature", estimates), wordy),
         any=ANY_TEXT,
     )
@@ -133,10 +126,6 @@ class _Estimators:
         branches = [(one_of(col("feature"), ids), formula(e)) for e, ids in self._users.items()]
         return case(branches[:-1], branches[-1][1]) if branches else cast(None, "double")
 
-    def use(self, name: str) -> bool:
-        formulas = [formula for each in self._users for formula in vars(each).values()]
-        return any(found.name == name for tree in formulas for found in tree.find_all(exp.Column))
-
 
 def _classes(stages: Stages, spec: Spec) -> str:
     places = [(spelling, place) for place, spelling in enumerate(spec.classes, 1)]
@@ -167,9 +156,17 @@ def _priors(stages: Stages, spec: Spec, classes: str, counts: Relation) -> str:
 
 
 def _estimates(
-    stages: Stages, spec: Spec, estimators: _Estimators, classes: str, counts: Relation
+    stages: Stages,
+    spec: Spec,
+    estimators: _Estimators,
+    classes: str,
+    counts: Relation,
+    sparse: Sequence[int] = (),
 ) -> str:
-    """Every value by every class, with its count and its smoothed probability."""
+    """Every value by every class, with its count and its smoothed probability.
+
+    The `sparse` features have only the cells that occur.
+    """
     settings = values(
         ["feature", "name", "distribution", "alpha", "strength"],
         [
@@ -196,31 +193,70 @@ def _estimates(
         from_=seen,
         group=["feature", "value"],
     )
-    cell = sql("c.feature = v.feature AND c.value = v.value AND c.class = k.class")
-    grid = select(
-        ["v.*", "f.name", "f.distribution", "f.alpha", "f.strength", "k.class", "k.place"],
-        n=sql("coalesce(c.n, 0e0)"),
-        row_count=sql("coalesce(c.row_count, 0)"),
-        from_=relation(stages.add("values", vocabulary), "v"),
-        joins=[
-            join(stages.add("features", settings), "f", sql("f.feature = v.feature")),
-            join(classes, "k"),
-            join(counts, "c", cell, "LEFT"),
-        ],
+    features = stages.add("features", settings)
+    named_values = select(
+        ["v.*", "f.name", "f.distribution", "f.alpha", "f.strength"],
+        from_=relation(vocabulary, "v"),
+        joins=[join(features, "f", sql("f.feature = v.feature"))],
     )
-    totals = {
-        name: sql(f"{total} OVER (PARTITION BY distribution, place)", any=ANY_TEXT)
-        for name, total in _TOTALS.items()
-        if estimators.use(name)
-    }
-    totalled = select(["*", *aliases(totals)], from_=stages.add("grid", grid))
+    known = stages.add("values", named_values)
+    totals = _totals(stages, features, known, classes, counts)
+    columns = ["v.*", "t.class", "t.place", *(f"t.{name}" for name in _TOTALS)]
+    same_distribution = sql("t.distribution = v.distribution")
+    cell = sql("c.feature = v.feature AND c.value = v.value AND c.class = t.class")
+    is_sparse = one_of(col("feature", "v"), sparse)
+    grid: Query = select(
+        [*columns, "coalesce(c.n, 0e0) AS n", "coalesce(c.row_count, 0) AS row_count"],
+        from_=relation(known, "v"),
+        joins=[join(totals, "t", same_distribution), join(counts, "c", cell, "LEFT")],
+        where=sql("NOT :is_sparse", is_sparse=is_sparse) if sparse else None,
+    )
+    if sparse:
+        occurring = select(
+            [*columns, "c.n", "c.row_count"],
+            from_=relation(counts, "c"),
+            joins=[
+                join(known, "v", sql("c.feature = v.feature AND c.value = v.value")),
+                join(totals, "t", sql("t.distribution = v.distribution AND t.class = c.class")),
+            ],
+            where=is_sparse,
+        )
+        grid = union_all([grid, occurring])
     estimates = select(
         ["*"],
         smoothed_n=estimators.pick(lambda each: each.smoothed_n),
         p=estimators.pick(lambda each: each.p),
-        from_=stages.add("totals", totalled),
+        from_=stages.add("grid", grid),
     )
     return stages.add("estimates", estimates)
+
+
+def _totals(stages: Stages, features: str, known: str, classes: str, counts: Relation) -> str:
+    """The `_TOTALS` of every distribution and class."""
+    overall = select(
+        ["distribution", "sum(value_n) AS all_n", "count(*) AS value_count"],
+        from_=known,
+        group=["distribution"],
+    )
+    by_class = select(
+        ["distribution", "class", "sum(n) AS class_n"],
+        text_n=sql("sum(CASE WHEN value = :any THEN n END)", any=ANY_TEXT),
+        text_rows=sql("max(CASE WHEN value = :any THEN row_count END)", any=ANY_TEXT),
+        from_=relation(counts, "c"),
+        joins=[join(features, "f", sql("f.feature = c.feature"))],
+        group=["distribution", "class"],
+    )
+    totals = select(
+        ["d.*", "k.class", "k.place", *(f"coalesce({name}, 0) AS {name}" for name in _TOTALS[2:])],
+        from_=relation(overall, "d"),
+        joins=[
+            join(classes, "k"),
+            join(
+                by_class, "c", sql("c.distribution = d.distribution AND c.class = k.class"), "LEFT"
+            ),
+        ],
+    )
+    return stages.add("totals", totals)
 
 
 def _plus(evidence: Query, classes: str, fitted: Relation) -> Query:

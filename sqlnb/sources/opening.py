@@ -59,9 +59,10 @@ def table_source(engine: Engine, name: Name) -> Source:
 
 def _in_database(engine: Engine, text: str) -> Source | None:
     """None if the text stands for a file."""
-    name = engine.resolve(text)
-    if engine.kind_of(name):
-        return table_source(engine, name)
+    if not re.match(r"\s*select\s.*[,*']", text, re.I | re.S):  # which is surely not a name
+        name = engine.resolve(text)
+        if engine.kind_of(name):
+            return table_source(engine, name)
     if is_file(text):
         return None
     if looks_like_query(text):
