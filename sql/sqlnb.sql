@@ -238,7 +238,17 @@ WITH nb_rows AS NOT MATERIALIZED (
       CAST(label AS TEXT) <> COALESCE(
         UNPACK(
           CASE
-            WHEN LOWER(ALIAS(COLUMNS('(?s)^nb_kept_(.*)'))) = LOWER(CONCAT(CONCAT('nb_kept_', target), '_sqlnb_guess'))
+            WHEN LOWER(
+              REPLACE(
+                REGEXP_REPLACE(
+                  TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                  '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                  '\1\2'
+                ),
+                '""',
+                '"'
+              )
+            ) = LOWER(CONCAT(target, '_sqlnb_guess'))
             THEN CAST(COLUMNS('(?s)^nb_kept_(.*)') AS TEXT)
           END
         )
@@ -255,10 +265,28 @@ WITH nb_rows AS NOT MATERIALIZED (
       LIST_VALUE(
         UNPACK(
           STRUCT_PACK(
-            feature := ANY_VALUE(SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9)),
+            feature := ANY_VALUE(
+              REPLACE(
+                REGEXP_REPLACE(
+                  TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                  '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                  '\1\2'
+                ),
+                '""',
+                '"'
+              )
+            ),
             kind := ANY_VALUE(
               NB_KIND(
-                SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9),
+                REPLACE(
+                  REGEXP_REPLACE(
+                    TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                    '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                    '\1\2'
+                  ),
+                  '""',
+                  '"'
+                ),
                 TYPEOF(COLUMNS('(?s)^nb_kept_(.*)')),
                 target,
                 text,
@@ -300,62 +328,65 @@ WITH nb_rows AS NOT MATERIALIZED (
     LIST_VALUE(
       UNPACK(
         STRUCT_PACK(
-          tally := HISTOGRAM(
-            CASE
-              WHEN NB_KIND(
-                SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9),
-                TYPEOF(COLUMNS('(?s)^nb_kept_(.*)')),
-                target,
-                text,
-                exclude
-              ) = 'categorical'
-              THEN CAST(COLUMNS('(?s)^nb_kept_(.*)') AS TEXT)
-            END
-          ),
           n := COUNT(
             CASE
-              WHEN NB_KIND(
-                SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9),
-                TYPEOF(COLUMNS('(?s)^nb_kept_(.*)')),
-                target,
-                text,
-                exclude
-              ) = 'gaussian'
-              THEN CASE
-                WHEN NB_IS_NUMBER(TYPEOF(COLUMNS('(?s)^nb_kept_(.*)')))
-                THEN NB_FINITE(CAST(COLUMNS('(?s)^nb_kept_(.*)') AS DOUBLE))
-              END - LIST_EXTRACT(centres, LIST_POSITION(names, SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9)))
-            END
+              WHEN NB_IS_NUMBER(TYPEOF(COLUMNS('(?s)^nb_kept_(.*)')))
+              THEN NB_FINITE(CAST(COLUMNS('(?s)^nb_kept_(.*)') AS DOUBLE))
+            END - LIST_EXTRACT(
+              centres,
+              LIST_POSITION(
+                names,
+                REPLACE(
+                  REGEXP_REPLACE(
+                    TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                    '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                    '\1\2'
+                  ),
+                  '""',
+                  '"'
+                )
+              )
+            )
           ),
           mean := AVG(
             CASE
-              WHEN NB_KIND(
-                SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9),
-                TYPEOF(COLUMNS('(?s)^nb_kept_(.*)')),
-                target,
-                text,
-                exclude
-              ) = 'gaussian'
-              THEN CASE
-                WHEN NB_IS_NUMBER(TYPEOF(COLUMNS('(?s)^nb_kept_(.*)')))
-                THEN NB_FINITE(CAST(COLUMNS('(?s)^nb_kept_(.*)') AS DOUBLE))
-              END - LIST_EXTRACT(centres, LIST_POSITION(names, SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9)))
-            END
+              WHEN NB_IS_NUMBER(TYPEOF(COLUMNS('(?s)^nb_kept_(.*)')))
+              THEN NB_FINITE(CAST(COLUMNS('(?s)^nb_kept_(.*)') AS DOUBLE))
+            END - LIST_EXTRACT(
+              centres,
+              LIST_POSITION(
+                names,
+                REPLACE(
+                  REGEXP_REPLACE(
+                    TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                    '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                    '\1\2'
+                  ),
+                  '""',
+                  '"'
+                )
+              )
+            )
           ),
           variance := VAR_POP(
             CASE
-              WHEN NB_KIND(
-                SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9),
-                TYPEOF(COLUMNS('(?s)^nb_kept_(.*)')),
-                target,
-                text,
-                exclude
-              ) = 'gaussian'
-              THEN CASE
-                WHEN NB_IS_NUMBER(TYPEOF(COLUMNS('(?s)^nb_kept_(.*)')))
-                THEN NB_FINITE(CAST(COLUMNS('(?s)^nb_kept_(.*)') AS DOUBLE))
-              END - LIST_EXTRACT(centres, LIST_POSITION(names, SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9)))
-            END
+              WHEN NB_IS_NUMBER(TYPEOF(COLUMNS('(?s)^nb_kept_(.*)')))
+              THEN NB_FINITE(CAST(COLUMNS('(?s)^nb_kept_(.*)') AS DOUBLE))
+            END - LIST_EXTRACT(
+              centres,
+              LIST_POSITION(
+                names,
+                REPLACE(
+                  REGEXP_REPLACE(
+                    TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                    '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                    '\1\2'
+                  ),
+                  '""',
+                  '"'
+                )
+              )
+            )
           )
         )
       )
@@ -441,62 +472,147 @@ WITH nb_rows AS NOT MATERIALIZED (
     class_n
 ), nb_tallies AS (
   SELECT
-    feature,
-    class,
-    NB_FOLDED(spelling) AS value,
-    spelling,
-    n
+    *
   FROM (
     SELECT
       feature,
-      class,
-      UNNEST(MAP_KEYS(tally)) AS spelling,
-      UNNEST(MAP_VALUES(tally)) AS n
-    FROM nb_summaries
-  ) AS nb_inner
-  UNION ALL
-  SELECT
-    feature,
-    CAST(label AS TEXT) AS class,
-    value,
-    value AS spelling,
-    COUNT(*) AS n
-  FROM (
-    SELECT
-      label,
-      feature,
-      UNNEST(NB_WORDS(body)) AS value
+      CAST(label AS TEXT) AS class,
+      NB_FOLDED(x) AS value,
+      x AS spelling,
+      COUNT(*) AS n
     FROM (
       SELECT
         label,
-        UNNEST(LIST_VALUE(UNPACK(SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9)))) AS feature,
+        UNNEST(
+          LIST_VALUE(
+            UNPACK(
+              REPLACE(
+                REGEXP_REPLACE(
+                  TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                  '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                  '\1\2'
+                ),
+                '""',
+                '"'
+              )
+            )
+          )
+        ) AS feature,
         UNNEST(
           LIST_VALUE(
             UNPACK(
               CASE
                 WHEN NB_KIND(
-                  SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9),
+                  REPLACE(
+                    REGEXP_REPLACE(
+                      TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                      '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                      '\1\2'
+                    ),
+                    '""',
+                    '"'
+                  ),
                   TYPEOF(COLUMNS('(?s)^nb_kept_(.*)')),
                   target,
                   text,
                   exclude
-                ) = 'multinomial'
-                THEN NB_STRING(COLUMNS('(?s)^nb_kept_(.*)'), SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9))
+                ) = 'categorical'
+                THEN CAST(COLUMNS('(?s)^nb_kept_(.*)') AS TEXT)
               END
             )
           )
-        ) AS body
+        ) AS x
       FROM nb_rows
-      WHERE
-        LENGTH(text) > 0
     ) AS nb_inner
+    WHERE
+      NOT x IS NULL
+    GROUP BY
+      feature,
+      label,
+      x
+    UNION ALL
+    SELECT
+      feature,
+      CAST(label AS TEXT) AS class,
+      value,
+      value AS spelling,
+      COUNT(*) AS n
+    FROM (
+      SELECT
+        label,
+        feature,
+        UNNEST(NB_WORDS(x)) AS value
+      FROM (
+        SELECT
+          label,
+          UNNEST(
+            LIST_VALUE(
+              UNPACK(
+                REPLACE(
+                  REGEXP_REPLACE(
+                    TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                    '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                    '\1\2'
+                  ),
+                  '""',
+                  '"'
+                )
+              )
+            )
+          ) AS feature,
+          UNNEST(
+            LIST_VALUE(
+              UNPACK(
+                CASE
+                  WHEN NB_KIND(
+                    REPLACE(
+                      REGEXP_REPLACE(
+                        TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                        '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                        '\1\2'
+                      ),
+                      '""',
+                      '"'
+                    ),
+                    TYPEOF(COLUMNS('(?s)^nb_kept_(.*)')),
+                    target,
+                    text,
+                    exclude
+                  ) = 'multinomial'
+                  THEN NB_STRING(
+                    COLUMNS('(?s)^nb_kept_(.*)'),
+                    REPLACE(
+                      REGEXP_REPLACE(
+                        TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                        '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                        '\1\2'
+                      ),
+                      '""',
+                      '"'
+                    )
+                  )
+                END
+              )
+            )
+          ) AS x
+        FROM nb_rows
+        WHERE
+          LENGTH(text) > 0
+      ) AS nb_inner
+    ) AS nb_inner
+    GROUP BY
+      feature,
+      label,
+      value
+    HAVING
+      value <> ''
   ) AS nb_inner
-  GROUP BY
-    feature,
-    label,
-    value
-  HAVING
-    value <> '' AND NOT NB_IS_MISSING(label)
+  WHERE
+    class IN (
+      SELECT
+        class
+      FROM nb_classes
+    )
 ), nb_values AS (
   SELECT
     feature,
@@ -553,6 +669,8 @@ WITH nb_rows AS NOT MATERIALIZED (
     mean,
     variance * n AS m2
   FROM nb_summaries
+  WHERE
+    kind = 'gaussian'
 ), nb_overall AS (
   SELECT
     feature,
@@ -771,7 +889,21 @@ WITH nb_rows AS NOT MATERIALIZED (
   FROM nb_features AS f
   CROSS JOIN (
     SELECT
-      NB_LOWER(LIST_VALUE(UNPACK(SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9)))) AS present
+      NB_LOWER(
+        LIST_VALUE(
+          UNPACK(
+            REPLACE(
+              REGEXP_REPLACE(
+                TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                '\1\2'
+              ),
+              '""',
+              '"'
+            )
+          )
+        )
+      ) AS present
     FROM (
       SELECT
         COUNT(COLUMNS('(?s)^nb_kept_(.*)')) AS "\0"
@@ -822,7 +954,20 @@ WITH nb_rows AS NOT MATERIALIZED (
             STRUCT_EXTRACT(
               LIST_EXTRACT(
                 features,
-                LIST_POSITION(names, LOWER(SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9)))
+                LIST_POSITION(
+                  names,
+                  LOWER(
+                    REPLACE(
+                      REGEXP_REPLACE(
+                        TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                        '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                        '\1\2'
+                      ),
+                      '""',
+                      '"'
+                    )
+                  )
+                )
               ),
               'feature'
             )
@@ -836,23 +981,71 @@ WITH nb_rows AS NOT MATERIALIZED (
               WHEN STRUCT_EXTRACT(
                 LIST_EXTRACT(
                   features,
-                  LIST_POSITION(names, LOWER(SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9)))
+                  LIST_POSITION(
+                    names,
+                    LOWER(
+                      REPLACE(
+                        REGEXP_REPLACE(
+                          TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                          '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                          '\1\2'
+                        ),
+                        '""',
+                        '"'
+                      )
+                    )
+                  )
                 ),
                 'route'
               ) = 'words'
               THEN NB_WORDS(
-                NB_STRING(COLUMNS('(?s)^nb_kept_(.*)'), SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9))
+                NB_STRING(
+                  COLUMNS('(?s)^nb_kept_(.*)'),
+                  REPLACE(
+                    REGEXP_REPLACE(
+                      TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                      '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                      '\1\2'
+                    ),
+                    '""',
+                    '"'
+                  )
+                )
               )
               WHEN STRUCT_EXTRACT(
                 LIST_EXTRACT(
                   features,
-                  LIST_POSITION(names, LOWER(SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9)))
+                  LIST_POSITION(
+                    names,
+                    LOWER(
+                      REPLACE(
+                        REGEXP_REPLACE(
+                          TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                          '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                          '\1\2'
+                        ),
+                        '""',
+                        '"'
+                      )
+                    )
+                  )
                 ),
                 'route'
               ) = 'pooled'
               THEN LIST_VALUE(
                 NB_FOLDED(
-                  NB_STRING(COLUMNS('(?s)^nb_kept_(.*)'), SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9))
+                  NB_STRING(
+                    COLUMNS('(?s)^nb_kept_(.*)'),
+                    REPLACE(
+                      REGEXP_REPLACE(
+                        TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                        '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                        '\1\2'
+                      ),
+                      '""',
+                      '"'
+                    )
+                  )
                 )
               )
             END
@@ -900,14 +1093,40 @@ WITH nb_rows AS NOT MATERIALIZED (
             STRUCT_EXTRACT(
               LIST_EXTRACT(
                 features,
-                LIST_POSITION(names, LOWER(SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9)))
+                LIST_POSITION(
+                  names,
+                  LOWER(
+                    REPLACE(
+                      REGEXP_REPLACE(
+                        TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                        '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                        '\1\2'
+                      ),
+                      '""',
+                      '"'
+                    )
+                  )
+                )
               ),
               'slots_before'
             ) + CASE
               WHEN STRUCT_EXTRACT(
                 LIST_EXTRACT(
                   features,
-                  LIST_POSITION(names, LOWER(SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9)))
+                  LIST_POSITION(
+                    names,
+                    LOWER(
+                      REPLACE(
+                        REGEXP_REPLACE(
+                          TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                          '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                          '\1\2'
+                        ),
+                        '""',
+                        '"'
+                      )
+                    )
+                  )
                 ),
                 'route'
               ) = 'boolean'
@@ -915,16 +1134,53 @@ WITH nb_rows AS NOT MATERIALIZED (
                 STRUCT_EXTRACT(
                   LIST_EXTRACT(
                     features,
-                    LIST_POSITION(names, LOWER(SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9)))
+                    LIST_POSITION(
+                      names,
+                      LOWER(
+                        REPLACE(
+                          REGEXP_REPLACE(
+                            TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                            '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                            '\1\2'
+                          ),
+                          '""',
+                          '"'
+                        )
+                      )
+                    )
                   ),
                   'folded'
                 ),
-                NB_BOOLEAN(COLUMNS('(?s)^nb_kept_(.*)'), SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9))
+                NB_BOOLEAN(
+                  COLUMNS('(?s)^nb_kept_(.*)'),
+                  REPLACE(
+                    REGEXP_REPLACE(
+                      TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                      '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                      '\1\2'
+                    ),
+                    '""',
+                    '"'
+                  )
+                )
               )
               WHEN STRUCT_EXTRACT(
                 LIST_EXTRACT(
                   features,
-                  LIST_POSITION(names, LOWER(SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9)))
+                  LIST_POSITION(
+                    names,
+                    LOWER(
+                      REPLACE(
+                        REGEXP_REPLACE(
+                          TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                          '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                          '\1\2'
+                        ),
+                        '""',
+                        '"'
+                      )
+                    )
+                  )
                 ),
                 'route'
               ) = 'listed'
@@ -933,17 +1189,54 @@ WITH nb_rows AS NOT MATERIALIZED (
                   STRUCT_EXTRACT(
                     LIST_EXTRACT(
                       features,
-                      LIST_POSITION(names, LOWER(SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9)))
+                      LIST_POSITION(
+                        names,
+                        LOWER(
+                          REPLACE(
+                            REGEXP_REPLACE(
+                              TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                              '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                              '\1\2'
+                            ),
+                            '""',
+                            '"'
+                          )
+                        )
+                      )
                     ),
                     'spellings'
                   ),
-                  NB_STRING(COLUMNS('(?s)^nb_kept_(.*)'), SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9))
+                  NB_STRING(
+                    COLUMNS('(?s)^nb_kept_(.*)'),
+                    REPLACE(
+                      REGEXP_REPLACE(
+                        TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                        '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                        '\1\2'
+                      ),
+                      '""',
+                      '"'
+                    )
+                  )
                 ),
                 LIST_POSITION(
                   STRUCT_EXTRACT(
                     LIST_EXTRACT(
                       features,
-                      LIST_POSITION(names, LOWER(SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9)))
+                      LIST_POSITION(
+                        names,
+                        LOWER(
+                          REPLACE(
+                            REGEXP_REPLACE(
+                              TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                              '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                              '\1\2'
+                            ),
+                            '""',
+                            '"'
+                          )
+                        )
+                      )
                     ),
                     'folded'
                   ),
@@ -963,16 +1256,53 @@ WITH nb_rows AS NOT MATERIALIZED (
             WHEN STRUCT_EXTRACT(
               LIST_EXTRACT(
                 features,
-                LIST_POSITION(names, LOWER(SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9)))
+                LIST_POSITION(
+                  names,
+                  LOWER(
+                    REPLACE(
+                      REGEXP_REPLACE(
+                        TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                        '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                        '\1\2'
+                      ),
+                      '""',
+                      '"'
+                    )
+                  )
+                )
               ),
               'route'
             ) = 'number'
             THEN NB_FINITE(
-              NB_NUMBER(COLUMNS('(?s)^nb_kept_(.*)'), SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9))
+              NB_NUMBER(
+                COLUMNS('(?s)^nb_kept_(.*)'),
+                REPLACE(
+                  REGEXP_REPLACE(
+                    TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                    '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                    '\1\2'
+                  ),
+                  '""',
+                  '"'
+                )
+              )
             ) - STRUCT_EXTRACT(
               LIST_EXTRACT(
                 features,
-                LIST_POSITION(names, LOWER(SUBSTR(ALIAS(COLUMNS('(?s)^nb_kept_(.*)')), 9)))
+                LIST_POSITION(
+                  names,
+                  LOWER(
+                    REPLACE(
+                      REGEXP_REPLACE(
+                        TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                        '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                        '\1\2'
+                      ),
+                      '""',
+                      '"'
+                    )
+                  )
+                )
               ),
               'centre'
             )
@@ -1075,12 +1405,30 @@ WITH nb_given AS NOT MATERIALIZED (
           END,
           LAMBDA item : LOWER(CONCAT(prefix, item))
         ),
-        LOWER(ALIAS(COLUMNS(*)))
+        LOWER(
+          REPLACE(
+            REGEXP_REPLACE(
+              TYPEOF(STRUCT_PACK(COLUMNS(*))),
+              '(?s)^STRUCT\((?:"((?:[^"]|"")*)"|(\S*)) .*',
+              '\1\2'
+            ),
+            '""',
+            '"'
+          )
+        )
       )
       THEN ERROR(
         CONCAT(
           'An output column would have the same name as "',
-          ALIAS(COLUMNS(*)),
+          REPLACE(
+            REGEXP_REPLACE(
+              TYPEOF(STRUCT_PACK(COLUMNS(*))),
+              '(?s)^STRUCT\((?:"((?:[^"]|"")*)"|(\S*)) .*',
+              '\1\2'
+            ),
+            '""',
+            '"'
+          ),
           '". Rename the outputs with prefix := ''nb_''.'
         )
       )
@@ -1136,7 +1484,17 @@ WITH nb_scored AS (
     COALESCE(
       UNPACK(
         CASE
-          WHEN LOWER(ALIAS(COLUMNS('(?s)^nb_kept_(.*)'))) = LOWER(target)
+          WHEN LOWER(
+            REPLACE(
+              REGEXP_REPLACE(
+                TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                '\1\2'
+              ),
+              '""',
+              '"'
+            )
+          ) = LOWER(target)
           THEN CAST(COLUMNS('(?s)^nb_kept_(.*)') AS TEXT)
         END
       )
@@ -1148,7 +1506,7 @@ WITH nb_scored AS (
   ) AS nb_inner
   CROSS JOIN (
     SELECT
-      'nb_kept_' || ANY_VALUE(feature) AS target,
+      ANY_VALUE(feature) AS target,
       NB_IS_STRING(TYPEOF(ANY_VALUE(class))) AS is_text
     FROM (
       SELECT
@@ -1163,14 +1521,34 @@ WITH nb_scored AS (
       CAST(COALESCE(
         UNPACK(
           CASE
-            WHEN LOWER(ALIAS(COLUMNS('(?s)^nb_kept_(.*)'))) = LOWER(target)
+            WHEN LOWER(
+              REPLACE(
+                REGEXP_REPLACE(
+                  TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                  '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                  '\1\2'
+                ),
+                '""',
+                '"'
+              )
+            ) = LOWER(target)
             THEN CAST(COLUMNS('(?s)^nb_kept_(.*)') AS TEXT)
           END
         )
       ) AS TEXT) <> COALESCE(
         UNPACK(
           CASE
-            WHEN LOWER(ALIAS(COLUMNS('(?s)^nb_kept_(.*)'))) = LOWER(CONCAT(target, '_sqlnb_guess'))
+            WHEN LOWER(
+              REPLACE(
+                REGEXP_REPLACE(
+                  TYPEOF(STRUCT_PACK(COLUMNS('(?s)^nb_kept_(.*)'))),
+                  '(?s)^STRUCT\((?:"nb_kept_((?:[^"]|"")*)"|nb_kept_(\S*)) .*',
+                  '\1\2'
+                ),
+                '""',
+                '"'
+              )
+            ) = LOWER(CONCAT(target, '_sqlnb_guess'))
             THEN CAST(COLUMNS('(?s)^nb_kept_(.*)') AS TEXT)
           END
         )

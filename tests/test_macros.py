@@ -10,7 +10,7 @@ import sqlnb
 MIXED = """
     SELECT i AS id,
            ['ham', 'Spam', 'it''s "odd"'][1 + i % 3] AS y,
-           CASE WHEN i % 11 > 0 THEN ['Red', ' red', 'GREEN', 'blüe'][1 + (i % 3 + i % 2)] END AS colour,
+           if(i % 11 > 0, ['Red', ' red', 'GREEN', 'blüe'][1 + i % 3 + i % 2], NULL) AS colour,
            'city ' || (i * 7 % 150) AS city,
            CAST(i % 3 + i % 4 AS INT) AS rooms,
            CASE WHEN i % 13 > 0 THEN i % 3 + sin(i) ELSE 'NaN'::DOUBLE END AS height,

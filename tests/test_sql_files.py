@@ -168,7 +168,8 @@ def test_hard_columns_give_the_same_as_the_library(con, value, kind):
 def test_with_no_smoothing_an_impossible_row_has_no_prediction(con):
     con.execute(
         """CREATE OR REPLACE TABLE t AS
-           FROM (VALUES (1, 'a', 'p', true), (2, 'b', 'q', false), (3, 'a', 'q', NULL)) v(id, x, z, y)"""
+           FROM (VALUES (1, 'a', 'p', true), (2, 'b', 'q', false), (3, 'a', 'q', NULL))
+               AS v(id, x, z, y)"""
     )
     kinds = {"x": "categorical", "z": "categorical"}
     model = train_both(con, kinds, ", exclude := ['id'], alpha := 0", alpha=0)

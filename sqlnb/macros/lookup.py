@@ -13,7 +13,7 @@ from sqlnb.trees import Expr, Part, Query, call, case, literal, select, sql
 def signature(engine: Engine, macro: Name) -> str | None:
     """Text that names the parameters of a table macro; None if there is no such macro.
 
-    `duckdb_functions()` knows too, but listing them all takes half as long as training a small model.
+    `duckdb_functions()` knows too, but would add a third to the time that a small model takes.
     """
     misuse = _plan(f"FROM {SYNTAX.render(macro.table)}(nb_no_such_parameter := 0)")
     ((complaint,),) = engine.fetch(select([_field(misuse, "error_message")]))

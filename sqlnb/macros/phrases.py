@@ -51,13 +51,14 @@ def renamed(each: Expr, pattern: str) -> Expr:
     return named(each, quoted(pattern))
 
 
-def unprefixed(column: Expr, prefix: str) -> Expr:
-    """The rest of the name of a column that is `starting` so."""
-    return call("SUBSTR", name_of(column), len(prefix) + 1)
+def name_of(column: Expr, prefix: str = "") -> Expr:
+    """A column's name, less a `prefix`, as a constant.
 
-
-def name_of(column: Expr) -> Expr:
-    return call("ALIAS", column)
+    `alias()` is read as the query runs, when the optimiser may have changed the name.
+    """
+    field = rf'(?s)^STRUCT\((?:"{prefix}((?:[^"]|"")*)"|{prefix}(\S*)) .*'
+    spelt = call("REGEXP_REPLACE", type_of(call("STRUCT_PACK", column)), field, r"\1\2")
+    return call("REPLACE", spelt, '""', '"')
 
 
 def type_of(column: Expr) -> Expr:

@@ -19,11 +19,11 @@ from sqlnb.macros.phrases import (
     columns,
     failure,
     is_of,
+    name_of,
     renamed,
     settled,
     starting,
     type_of,
-    unprefixed,
 )
 from sqlnb.queries.scorecard import Scorecard
 from sqlnb.queries.scoring import is_bigint
@@ -104,7 +104,7 @@ def conforming(card: Scorecard, rows: str) -> tuple[Query, dict[str, Reading]]:
 @cache
 def _read(form: Form, prefix: str) -> Expr:
     each = starting(prefix)
-    return settled(form.of(each, unprefixed(each, prefix)))
+    return settled(form.of(each, name_of(each, prefix)))
 
 
 def _form(card: Scorecard, feature: Feature) -> Form:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from sqlnb.macros.phrases import failure, rows_of, starting
-from sqlnb.macros.reading import KEPT
+from sqlnb.macros.phrases import failure, rows_of
 from sqlnb.macros.standalone.helpers import is_confirmed, macro, text_in
 from sqlnb.queries.judging import log_loss
 from sqlnb.trees import Expr, Query, Stages, call, col, join, relation, select, sql, union_all
@@ -48,19 +47,18 @@ def nb_evaluate() -> Expr:
 def _outcomes(stages: Stages) -> str:
     """Each labelled row's `shares` and `choice`, and its label's `place` if that is a class."""
     target = select(
-        target=sql("concat(:kept, any_value(feature))", kept=KEPT),
+        target=sql("any_value(feature)"),
         is_text=sql("nb_is_string(typeof(any_value(class)))"),
         from_=rows_of("QUERY_TABLE", col("model")),
         where=sql("kind = 'target'"),
     )
-    each = starting(KEPT)
-    label = text_in(col("target"), each)
+    label = text_in(col("target"))
     scored = select(
         ["classes", "shares", "choice", "is_text"],
         label=label,
         from_=rows_of("nb_probabilities", col("model"), col("source")),
         joins=[join(target, "t")],
-        where=is_confirmed(col("target"), label, each),
+        where=is_confirmed(col("target"), label),
     )
     outcomes = select(
         ["shares", "choice"],

@@ -9,10 +9,14 @@ from sqlglot import exp
 from sqlnb.engines.base import Name
 from sqlnb.features.gaussian import measured
 from sqlnb.features.matching import Matching, spaced_words
-from sqlnb.macros.phrases import SYNTAX, creation, is_of
-from sqlnb.macros.reading import Form
+from sqlnb.macros.phrases import SYNTAX, creation, is_of, name_of, starting
+from sqlnb.macros.reading import KEPT, Form
 from sqlnb.spec import NUMBERS, Family
 from sqlnb.trees import Expr, Part, call, cast, col, sql, verbatim
+
+EACH = starting(KEPT)
+"""Stands for each of the source's columns in turn, whose name is then `NAME`."""
+NAME = name_of(EACH, KEPT)
 
 _GUESS = "_sqlnb_guess"
 _KIND = """
@@ -71,21 +75,19 @@ def macros() -> Iterator[Expr]:
 
 
 def across(template: str, /, **parts: Part) -> Expr:
-    """A list with an item for each column, from a template that has `phrases.columns` in it."""
+    """A list with an item for each column, from a template that has `EACH` in it."""
     return call("LIST_VALUE", call("UNPACK", sql(template, **parts)))
 
 
-def text_in(name: Expr, each: Expr) -> Expr:
-    """The text in the column of that name among `each`; NULL if there is none."""
-    found = sql(
-        "CASE WHEN lower(alias(:x)) = lower(:name) THEN CAST(:x AS TEXT) END", x=each, name=name
-    )
-    return call("COALESCE", call("UNPACK", found))
+def text_in(name: Expr) -> Expr:
+    """The text in the source's column of that name; NULL if there is none."""
+    found = "CASE WHEN lower(:own) = lower(:name) THEN CAST(:x AS TEXT) END"
+    return call("COALESCE", call("UNPACK", sql(found, x=EACH, own=NAME, name=name)))
 
 
-def is_confirmed(target: Expr, label: Expr, each: Expr) -> Expr:
+def is_confirmed(target: Expr, label: Expr) -> Expr:
     """Whether a label is more than the guess that `fill` wrote."""
-    guess = text_in(call("CONCAT", target, _GUESS), each)
+    guess = text_in(call("CONCAT", target, _GUESS))
     return sql("coalesce(CAST(:label AS TEXT) <> :guess, TRUE)", label=label, guess=guess)
 
 

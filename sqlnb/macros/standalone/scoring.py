@@ -13,9 +13,9 @@ from sqlglot import exp
 
 from sqlnb.features.gaussian import log_density
 from sqlnb.macros.naming import OUTPUT, SOURCE, as_shown, given
-from sqlnb.macros.phrases import SYNTAX, columns, failure, renamed, rows_of, starting, unprefixed
+from sqlnb.macros.phrases import SYNTAX, columns, failure, renamed, rows_of
 from sqlnb.macros.reading import KEPT
-from sqlnb.macros.standalone.helpers import across, macro
+from sqlnb.macros.standalone.helpers import EACH, NAME, across, macro
 from sqlnb.queries.answers import is_best
 from sqlnb.queries.scorecard import ROUNDING
 from sqlnb.trees import (
@@ -34,10 +34,8 @@ from sqlnb.trees import (
     union_all,
 )
 
-_EACH = starting(KEPT)
-_NAME = unprefixed(_EACH, KEPT)
 # Constant for a column, and so worked out once per batch of rows rather than for each.
-_OWN = sql("list_extract(features, list_position(names, lower(:name)))", name=_NAME)
+_OWN = sql("list_extract(features, list_position(names, lower(:name)))", name=NAME)
 
 
 def nb_predict() -> Expr:
@@ -58,7 +56,7 @@ def nb_predict() -> Expr:
     stages = Stages()
     source = stages.add("given", given(shown), materialized=False)
     answered = select(
-        [_EACH],
+        [EACH],
         **{OUTPUT + name: value for name, value in outputs.items()},
         from_=rows_of("nb_probabilities", col("model"), source),
     )
@@ -133,7 +131,8 @@ def _layout(stages: Stages, rows: str, model: str, values: str, bells: str) -> s
         ["f.feature", "slots_before", "coalesce(centre, 0) AS centre"],
         route=sql(
             """CASE WHEN kind = 'gaussian' THEN 'number' WHEN kind = 'multinomial' THEN 'words'
-                    WHEN type = 'BOOLEAN' THEN 'boolean' WHEN :listed THEN 'listed' ELSE 'pooled' END""",
+                    WHEN type = 'BOOLEAN' THEN 'boolean'
+                    WHEN :listed THEN 'listed' ELSE 'pooled' END""",
             listed=is_listed,
         ),
         spellings=case([(is_listed, col("spellings"))]),
@@ -146,9 +145,9 @@ def _layout(stages: Stages, rows: str, model: str, values: str, bells: str) -> s
     )
     # An aggregate has its one row even when there is nothing to aggregate.
     heading = select(
-        [renamed(call("COUNT", _EACH), r"\0")], from_=select(["*"], from_=rows, limit=0)
+        [renamed(call("COUNT", EACH), r"\0")], from_=select(["*"], from_=rows, limit=0)
     )
-    source = select(present=call("nb_lower", across(":name", name=_NAME)), from_=heading)
+    source = select(present=call("nb_lower", across(":name", name=NAME)), from_=heading)
     lacking = failure("The model needs the column ", col("feature"), ". Add or rename it.")
     placed = select(
         ["f.*"],
@@ -183,8 +182,8 @@ def _pooled(stages: Stages, rows: str, layout: str, values: str) -> str:
         """CASE WHEN :route = 'words' THEN nb_words(nb_string(:x, :name))
                 WHEN :route = 'pooled' THEN list_value(nb_folded(nb_string(:x, :name))) END""",
         route=_own("route"),
-        x=_EACH,
-        name=_NAME,
+        x=EACH,
+        name=NAME,
     )
     by_feature = select(
         ["nb_row"],
@@ -201,16 +200,16 @@ def _pooled(stages: Stages, rows: str, layout: str, values: str) -> str:
         group=["nb_row"],
     )
     joined = select(
-        [_EACH, "pooled"],
+        [EACH, "pooled"],
         from_=relation(held, "r"),
         joins=[join(stages.add("found", found), "f", sql("f.nb_row = r.nb_row"), "LEFT")],
     )
-    streamed = select([_EACH, "NULL"], from_=rows, where=sql("NOT :pools", pools=pools))
+    streamed = select([EACH, "NULL"], from_=rows, where=sql("NOT :pools", pools=pools))
     return stages.add("pooled", union_all([joined, streamed]), materialized=False)
 
 
 def _inputs(stages: Stages, rows: str, layout: str) -> str:
-    column = {"x": _EACH, "name": _NAME, "route": _own("route")}
+    column = {"x": EACH, "name": NAME, "route": _own("route")}
     slots = across(
         """:before + CASE
                WHEN :route = 'boolean' THEN list_position(:folded, nb_boolean(:x, :name))
@@ -228,7 +227,7 @@ def _inputs(stages: Stages, rows: str, layout: str) -> str:
         **column,
     )
     inputs = select(
-        [_EACH],
+        [EACH],
         slots=sql("list_concat(pooled, list_select(:all, listed_at))", all=slots),
         numbers=sql("list_select(:all, numbers_at)", all=numbers),
         from_=rows,
@@ -244,8 +243,9 @@ def _card(stages: Stages, model: str, values: str, bells: str) -> str:
         bias=sql("max(weight) FILTER (WHERE kind = 'target')"),
         weights=sql("list(weight ORDER BY slot) FILTER (WHERE slot IS NOT NULL)"),
         bells=sql(
-            """list(struct_pack(mean := mean, peak := -ln(variance) / 2, curvature := 0.5e0 / variance)
-                    ORDER BY m.feature) FILTER (WHERE b.feature IS NOT NULL)"""
+            """list(struct_pack(mean := mean, peak := -ln(variance) / 2,
+                                curvature := 0.5e0 / variance) ORDER BY m.feature)
+               FILTER (WHERE b.feature IS NOT NULL)"""
         ),
         from_=relation(model, "m"),
         joins=[
@@ -271,7 +271,7 @@ def _scores(stages: Stages, inputs: str, card: str) -> str:
                + coalesce(list_sum(list_transform(k.bells, (bell, i) -> :density)), 0))""",
         density=log_density(SYNTAX, sql("list_extract(numbers, i)"), *shape),
     )
-    scored = select([_EACH, "classes"], scores=scores, from_=inputs, joins=[join(card, "c")])
+    scored = select([EACH, "classes"], scores=scores, from_=inputs, joins=[join(card, "c")])
     return stages.add("scores", scored)
 
 
@@ -285,7 +285,7 @@ def _answers(stages: Stages, scores: str) -> Query:
     }.items():
         last = stages.add(name, select(["*"], **{name: value}, from_=last))
     answers = select(
-        [_EACH, "classes"],
+        [EACH, "classes"],
         shares=sql("list_transform(odds, x -> x / total)"),
         choice=sql(
             "list_position(list_transform(odds, x -> :is_best), TRUE)",

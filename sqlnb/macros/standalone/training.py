@@ -8,9 +8,9 @@ from sqlglot import exp
 
 from sqlnb import limits
 from sqlnb.features.kind import frequency
-from sqlnb.macros.phrases import SYNTAX, columns, failure, renamed, rows_of, starting, unprefixed
+from sqlnb.macros.phrases import SYNTAX, columns, failure, renamed, rows_of
 from sqlnb.macros.reading import KEPT
-from sqlnb.macros.standalone.helpers import across, is_confirmed, macro
+from sqlnb.macros.standalone.helpers import EACH, NAME, across, is_confirmed, macro
 from sqlnb.queries.weights import class_moments
 from sqlnb.trees import (
     Expr,
@@ -36,9 +36,7 @@ _MODEL = (
     *("feature", "kind", "type", "value", "spelling", "class"),
     *("n", "weight", "centre", "mean", "variance"),
 )
-_EACH = starting(KEPT)
-_NAME = unprefixed(_EACH, KEPT)
-_KIND = sql("nb_kind(:name, typeof(:x), target, text, exclude)", name=_NAME, x=_EACH)
+_KIND = sql("nb_kind(:name, typeof(:x), target, text, exclude)", name=NAME, x=EACH)
 
 
 def nb_train() -> Expr:
@@ -79,23 +77,23 @@ def _rows(stages: Stages) -> str:
         [renamed(columns(), rf"{KEPT}\0"), named(columns(array([col("target")])), "label")],
         from_=rows_of("QUERY_TABLE", col("source")),
     )
-    confirmed = is_confirmed(call("CONCAT", KEPT, col("target")), col("label"), _EACH)
+    confirmed = is_confirmed(col("target"), col("label"))
     return stages.add("rows", select(["*"], from_=given, where=confirmed), materialized=False)
 
 
 def _summaries(stages: Stages, rows: str) -> str:
-    """A row per class and column, from one pass. Each column keeps only its own kind's sums."""
+    """A row per class and column: the column's kind and, for numbers, their moments."""
     number = sql(
-        "CASE WHEN nb_is_number(typeof(:x)) THEN nb_finite(CAST(:x AS DOUBLE)) END", x=_EACH
+        "CASE WHEN nb_is_number(typeof(:x)) THEN nb_finite(CAST(:x AS DOUBLE)) END", x=EACH
     )
     # The centre is subtracted first, so that a large offset costs no digits.
     described = across(
         """struct_pack(
                feature := any_value(:name), kind := any_value(:kind), type := any_value(typeof(:x)),
                centre := least(greatest(0, min(:number)), max(:number)))""",
-        name=_NAME,
+        name=NAME,
         kind=_KIND,
-        x=_EACH,
+        x=EACH,
         number=number,
     )
     sample = select(["*"], from_=rows, limit=_ROWS_FOR_CENTRE)
@@ -106,19 +104,10 @@ def _summaries(stages: Stages, rows: str) -> str:
         from_=select(described=described, from_=sample),
     )
     layout = join(stages.add("columns", centres, materialized=True), "c")
-    moved = sql(
-        "CASE WHEN :kind = 'gaussian' THEN :x - list_extract(centres, list_position(names, :name)) END",
-        kind=_KIND,
-        x=number,
-        name=_NAME,
-    )
+    centre = sql("list_extract(centres, list_position(names, :name))", name=NAME)
     sums = across(
-        """struct_pack(
-               tally := histogram(CASE WHEN :kind = 'categorical' THEN CAST(:x AS TEXT) END),
-               n := count(:moved), mean := avg(:moved), variance := var_pop(:moved))""",
-        kind=_KIND,
-        x=_EACH,
-        moved=moved,
+        "struct_pack(n := count(:x), mean := avg(:x), variance := var_pop(:x))",
+        x=sql(":number - :centre", number=number, centre=centre),
     )
     by_label = select(
         ["label", "count(*) AS class_n"], sums=sums, from_=rows, joins=[layout], group=["label"]
@@ -186,36 +175,23 @@ def _classes(stages: Stages, summaries: str) -> str:
 def _discrete(stages: Stages, rows: str, summaries: str, classes: str) -> Query:
     """Every value and word by every class, with its count and the log of its smoothed share."""
     categories = select(
-        ["feature", "class"],
-        spelling=call("UNNEST", sql("map_keys(tally)")),
-        n=call("UNNEST", sql("map_values(tally)")),
-        from_=summaries,
+        ["feature", "CAST(label AS TEXT) AS class", "nb_folded(x) AS value"],
+        spelling=col("x"),
+        n=sql("count(*)"),
+        from_=_strings(rows, "categorical", cast(EACH, "text")),
+        where=sql("x IS NOT NULL"),
+        group=["feature", "label", "x"],
     )
-    texts = select(
-        ["label"],
-        feature=call("UNNEST", across(":name", name=_NAME)),
-        body=call(
-            "UNNEST",
-            across(
-                "CASE WHEN :kind = 'multinomial' THEN nb_string(:x, :name) END",
-                kind=_KIND,
-                x=_EACH,
-                name=_NAME,
-            ),
-        ),
-        from_=rows,
-        where=sql("len(text) > 0"),
-    )
+    texts = _strings(rows, "multinomial", call("nb_string", EACH, NAME), sql("len(text) > 0"))
     words = select(
         ["feature", "CAST(label AS TEXT) AS class", "value", "value AS spelling", "count(*) AS n"],
-        from_=SYNTAX.explode([col("label"), col("feature")], texts, sql("nb_words(body)")),
+        from_=SYNTAX.explode([col("label"), col("feature")], texts, sql("nb_words(x)")),
         group=["feature", "label", "value"],
-        having=sql("value <> '' AND NOT nb_is_missing(label)"),
+        having=sql("value <> ''"),
     )
-    folded = select(
-        ["feature", "class", "nb_folded(spelling) AS value", "spelling", "n"], from_=categories
-    )
-    tallies = stages.add("tallies", union_all([folded, words]))
+    is_class = exp.In(this=col("class"), query=exp.Subquery(this=select(["class"], from_=classes)))
+    tallied = select(["*"], from_=union_all([categories, words]), where=is_class)
+    tallies = stages.add("tallies", tallied)
     vocabulary = select(
         ["feature", "value", "max(spelling) AS spelling"], from_=tallies, group=["feature", "value"]
     )
@@ -247,8 +223,24 @@ def _discrete(stages: Stages, rows: str, summaries: str, classes: str) -> Query:
     return _part(estimates, "feature", "kind", "type", "value", "spelling", "n", weight=weight)
 
 
+def _strings(rows: str, kind: str, value: Expr, where: Expr | None = None) -> Query:
+    """A row per source row and column: its label, the `feature`, and `x` if it is of that kind."""
+    values = across("CASE WHEN :own = :kind THEN :value END", own=_KIND, kind=kind, value=value)
+    return select(
+        ["label"],
+        feature=call("UNNEST", across(":name", name=NAME)),
+        x=call("UNNEST", values),
+        from_=rows,
+        where=where,
+    )
+
+
 def _gaussian(stages: Stages, summaries: str, classes: str) -> Query:
-    counts = select(["feature", "class", "n", "mean", "variance * n AS m2"], from_=summaries)
+    counts = select(
+        ["feature", "class", "n", "mean", "variance * n AS m2"],
+        from_=summaries,
+        where=sql("kind = 'gaussian'"),
+    )
     moments = class_moments(
         stages, SYNTAX, cast(None, "double"), classes, stages.add("counts", counts)
     )
