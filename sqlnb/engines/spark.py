@@ -28,10 +28,13 @@ from sqlnb.trees import (
     Part,
     Query,
     Relation,
+    array,
     call,
+    case,
     cast,
     col,
     literal,
+    named,
     quoted,
     select,
     sql,
@@ -40,6 +43,8 @@ from sqlnb.trees import (
 
 LOCK_SECONDS = 60.0
 """A commit is a few changes to the catalog, so an older lock is that of a writer that died."""
+
+_LARGE_STAGE = 400  # nodes; roughly where a method outgrows the JIT compiler's 8,000 bytes
 
 _FAMILIES = {
     **dict.fromkeys(["string", "varchar", "char"], Family.TEXT),
@@ -94,6 +99,18 @@ class SparkSyntax(Syntax):
             return call("CONCAT", *re.split("(\0)", node.name)) if has_nul else node
 
         return tree.transform(unambiguous, copy=False)
+
+    def fenced(self, stage: exp.Select) -> exp.Select:
+        """Spark turns a stage into one Java method, which runs ten times slower if it is too long
+        to be optimised. A function that it cannot generate code for makes it use many short ones,
+        and one that is not deterministic stops it from copying the stage into later filters.
+        """
+        *others, last = stage.expressions
+        if not isinstance(last, exp.Alias) or len(list(stage.walk())) < _LARGE_STAGE:
+            return stage
+        one = call("SIZE", call("ARRAY_SORT", array([call("SPARK_PARTITION_ID")])))
+        guarded = named(case([(1, last.this)], of=one), last.args["alias"])
+        return exp.Select(**stage.args | {"expressions": [*others, guarded]})
 
     def row_key(self, inputs: Sequence[Expr]) -> Expr:
         # Numbering the rows would take them all through one partition.
