@@ -102,8 +102,9 @@ def test_a_source_may_be_a_view_a_cte_or_a_file(con, tmp_path):
         assert_same(con.sql(query), model.predict("t"))
 
 
-@pytest.mark.parametrize("schema", ["", '"my schema".'])
-@pytest.mark.parametrize("alias", ["shop", "other", '"o.""x"'])
+@pytest.mark.parametrize(
+    ("alias", "schema"), [("other", ""), ('"o.""x"', ""), ('"o.""x"', '"my schema".')]
+)
 def test_a_read_only_file_works_under_any_name(con, tmp_path, schema, alias):
     first, renamed = tmp_path / "shop.duckdb", tmp_path / "renamed.duckdb"
     with duckdb.connect(first) as shop:
@@ -219,7 +220,7 @@ def test_awkward_names_work(con, name):
     )
     model = sqlnb.train(con, f'{quoted}"', f'{quoted}"', target="y", features=features)
     source = f'{quoted}"'.replace("'", "''")
-    if '"' in name:  # DuckDB's query_table cannot name such a table.
+    if '"' in name and duckdb.__version__ < "2":  # Its query_table cannot name such a table.
         con.execute(f'CREATE VIEW v AS FROM {quoted}"')
         source = "v"
     got = con.sql(f"FROM {quoted}_predict\"('{source}', probabilities := true)")

@@ -92,7 +92,8 @@ def conforming(card: Scorecard, rows: str) -> tuple[Query, dict[str, Reading]]:
     by_form: dict[Form, list[str]] = {}
     for feature in {f.column: f for f in card.spec.features if not f.parents}.values():
         by_form.setdefault(_form(card, feature), []).append(feature.column)
-    picked, read, readings = [renamed(columns(), rf"{KEPT}\0")], [starting(KEPT)], {}
+    picked, read = [renamed(columns(), rf"{KEPT}\0")], [starting(KEPT)]
+    readings: dict[str, Reading] = {}
     for number, (form, names) in enumerate(by_form.items()):
         prefix = f"nb_given_{number}_"
         picked.append(renamed(columns(array(names)), rf"{prefix}\0"))

@@ -28,6 +28,7 @@ from sqlnb.trees import (
     col,
     join,
     literal,
+    named,
     relation,
     select,
     sql,
@@ -56,8 +57,7 @@ def nb_predict() -> Expr:
     stages = Stages()
     source = stages.add("given", given(shown), materialized=False)
     answered = select(
-        [EACH],
-        **{OUTPUT + name: value for name, value in outputs.items()},
+        [EACH, *(named(value, OUTPUT + name) for name, value in outputs.items())],
         from_=rows_of("nb_probabilities", col("model"), source),
     )
     body = stages.finish(as_shown(stages.add("answered", answered, materialized=False), shown))
@@ -283,7 +283,7 @@ def _answers(stages: Stages, scores: str) -> Query:
         "odds": sql("list_transform(scores, score -> exp(score - best))"),
         "total": sql("list_sum(odds)"),
     }.items():
-        last = stages.add(name, select(["*"], **{name: value}, from_=last))
+        last = stages.add(name, select(["*", named(value, name)], from_=last))
     answers = select(
         [EACH, "classes"],
         shares=sql("list_transform(odds, x -> x / total)"),

@@ -14,6 +14,7 @@ from sqlnb.macros.standalone.helpers import EACH, NAME, across, is_confirmed, ma
 from sqlnb.queries.weights import class_moments
 from sqlnb.trees import (
     Expr,
+    Part,
     Query,
     Stages,
     aliases,
@@ -137,7 +138,7 @@ def _checks(stages: Stages, summaries: str) -> str:
         names=sql("list(DISTINCT lower(feature))"),
         from_=summaries,
     )
-    problems = [
+    problems: list[tuple[Expr, list[Part]]] = [
         (sql("classes = 0"), ["No row has a label in ", col("target"), "."]),
         (sql(":name IS NOT NULL", name=unknown), ["There is no column ", unknown, "."]),
         (
