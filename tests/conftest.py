@@ -50,3 +50,10 @@ def db(request, servers):
 def duck(servers):
     with servers("duckdb") as database:
         yield database
+
+
+def pytest_sessionfinish(session):
+    """SQLNB_TEST_ALL=1 makes a skipped test, and so a missing engine, fail the run."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("SQLNB_TEST_ALL") and reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

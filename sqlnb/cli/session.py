@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -37,7 +37,8 @@ class Session:
         """A database file is made only for a command that `creates` something from nothing."""
         address = self._address or DEFAULT_DATABASE
         engine, read_only = engine_at(address), self._rehearses or not (writes or creates)
-        if engine.reads_files and not Path(address).exists():
+        is_new = engine.reads_files and not Path(address).exists()
+        if is_new:
             if self._address not in (None, ":memory:") and not creates:
                 raise sqlnb.Error(f"There is no database {address!r}. Check --db.")
             if read_only or not creates:
@@ -45,7 +46,15 @@ class Session:
         self._engine = self._cleanup.enter_context(
             closing(engine(engine.connect(address, read_only=read_only)))
         )
+        if is_new and address != ":memory:":
+            self._cleanup.callback(self._remove_if_empty, Path(address))
         return self._engine.connection
+
+    def _remove_if_empty(self, new_database: Path) -> None:
+        """So that a command that fails leaves nothing behind."""
+        with suppress(sqlnb.Error):
+            if not self._engine.names_ending(""):
+                new_database.unlink(missing_ok=True)
 
     def connect_for(self, source: str, *, creates: bool) -> Any:
         """For a command that needs no model. Given a file, it may need no database either."""

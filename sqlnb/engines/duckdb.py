@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
 import duckdb
 import numpy as np
@@ -46,8 +48,13 @@ TYPE_PATTERNS = {
 
 # The shell would drop a carriage return from a script, even inside a string.
 _ESCAPED_SPACES = SPACES.translate({9: r"\t", 10: r"\n", 13: r"\r"})
+T = TypeVar("T")
+
 _IS_VERSION_1 = duckdb.__version__.startswith("1.")
 _REMEDIES = {
+    "Could not set lock": "Another process has the database open. Close it, or wait for it.",
+    "No space left": "Free some disk space, and try again.",
+    "Out of Memory": "Raise DuckDB's memory_limit, or give it a temp_directory to spill to.",
     "read-only": "Open the database for writing.",
     "onflict": "Another writer changed it first. Try again.",
     "Schema with name": 'Create the schema, or put a name that holds a dot in "double quotes".',
@@ -136,12 +143,12 @@ class DuckDB(Engine):
         return connection
 
     def fetch(self, statement: Expr) -> list[Row]:
-        with _translated():
-            return self.connection.execute(self.syntax.render(statement)).fetchall()
+        text = self.syntax.render(statement)
+        return self._patiently(lambda: self.connection.execute(text).fetchall())
 
     def fetch_numbers(self, query: Query, width: int) -> NDArray[np.float64]:
-        with _translated():
-            columns = self.connection.execute(self.syntax.render(query)).fetchnumpy()
+        text = self.syntax.render(query)
+        columns = self._patiently(lambda: self.connection.execute(text).fetchnumpy())
         return np.array(list(columns.values()), dtype=float).T
 
     def result(self, query: Query, *, detached: bool = False) -> duckdb.DuckDBPyRelation:
@@ -149,16 +156,27 @@ class DuckDB(Engine):
         if detached:
             # CALL runs at once, and DuckDB keeps the rows for as long as the relation lives.
             text = "CALL " + self.syntax.render(call("query", text))
-        with _translated():
-            return self.connection.sql(text)
+        return self._patiently(lambda: self.connection.sql(text))
 
-    def preview(self, result: duckdb.DuckDBPyRelation) -> tuple[list[str], Iterator[Row]]:
+    def preview(self, result: Any) -> tuple[list[str], Iterator[Row]]:
         def rows() -> Iterator[Row]:
             with _translated():
-                relation: Any = result  # whose methods differ between the two versions
-                yield from iter(relation.fetchone, None) if _IS_VERSION_1 else relation.iter_rows()
+                stream = iter(result.fetchone, None) if _IS_VERSION_1 else result.iter_rows()
+            while batch := self._patiently(lambda: list(islice(stream, 10_000))):
+                yield from batch
 
         return result.columns, rows()
+
+    def _patiently(self, work: Callable[[], T]) -> T:
+        """Wait for work on another thread: DuckDB does not hear Ctrl-C on the one that it uses."""
+        with _translated(), ThreadPoolExecutor(1) as worker:
+            running = worker.submit(work)
+            try:
+                return running.result()
+            finally:
+                while not running.done():
+                    self.connection.interrupt()
+                    wait([running], timeout=0.05)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -270,7 +288,3 @@ def _translated() -> Iterator[None]:
         cause = re.split(r"\n+LINE \d", str(error))[0].strip()
         remedy = next((text for sign, text in _REMEDIES.items() if sign in cause), "")
         raise Error(f"{cause}\n{remedy}".strip()) from error
-    except RuntimeError as error:
-        if "interrupted" not in str(error):
-            raise
-        raise KeyboardInterrupt from None  # which DuckDB caught and wrapped

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from sqlnb.features import KINDS
-from sqlnb.queries.explanations import feature_wordings, readable
-from sqlnb.queries.information import as_spelt, ranked_values
+from sqlnb.queries.information import ranked_values
 from sqlnb.queries.scorecard import Scorecard
+from sqlnb.queries.wording import as_spelt, feature_wordings, readable
 from sqlnb.spec import Feature
 from sqlnb.trees import Query, Relation, Stages, case, col, join, one_of, relation, select, sql
 

@@ -8,17 +8,16 @@ from collections.abc import Mapping, Sequence
 
 from sqlnb.engines.base import Reading
 from sqlnb.engines.syntax import Syntax
-from sqlnb.features import KINDS, terms_of
-from sqlnb.features.bernoulli import ANY_TEXT
+from sqlnb.features import terms_of
 from sqlnb.features.gaussian import log_density
-from sqlnb.features.matching import PAIR_OF_WORDS, Matching
-from sqlnb.features.terms import SEPARATOR, Measure, Term
+from sqlnb.features.matching import Matching
+from sqlnb.features.terms import Measure, Term
 from sqlnb.queries.answers import CHOICE, Decision, answers, first_best, label_at
 from sqlnb.queries.chain import Chain
 from sqlnb.queries.long_form import long_form
 from sqlnb.queries.scorecard import Scorecard
 from sqlnb.queries.scoring import IMPOSSIBLE, ROW, Scoring, score_name
-from sqlnb.spec import Spec
+from sqlnb.queries.wording import as_spelt, feature_wordings, readable
 from sqlnb.trees import (
     Expr,
     Part,
@@ -28,7 +27,6 @@ from sqlnb.trees import (
     col,
     greatest,
     join,
-    one_of,
     relation,
     select,
     sql,
@@ -84,28 +82,6 @@ def explanations(
     return chain.finish(dict(zip(names, columns, strict=True)), order)
 
 
-def feature_wordings(spec: Spec) -> Query:
-    """Each feature's `name`, and the text to put around one of its values."""
-    return values(
-        ["feature", "name", "opening", "closing"],
-        [(f.id, f.name, *KINDS[f.kind].wording(f)) for f in spec.features],
-    )
-
-
-def readable(spec: Spec, feature: Expr, value: Expr) -> Expr:
-    """A value as people would say it, in a query that has the columns of `feature_wordings`."""
-    return sql(
-        """CASE WHEN :value = :any_text THEN 'absent words'
-                WHEN :has_pairs THEN opening || replace(:value, :between_words, ' ') || closing
-                ELSE opening || replace(:value, :between_values, ' and ') || closing END""",
-        value=value,
-        any_text=ANY_TEXT,
-        has_pairs=one_of(feature, [f.id for f in spec.features if f.word_pairs]),
-        between_words=PAIR_OF_WORDS,
-        between_values=SEPARATOR,
-    )
-
-
 def _add_rival(chain: Chain, scores: Sequence[str]) -> None:
     others = {
         f"nb_other_{place}": sql(
@@ -145,12 +121,15 @@ def _ranked(chain: Chain, card: Scorecard, terms: Sequence[Term], rows: str, pic
             amount=amount,
         )
     keys = ["t.nb_row", "t.feature", "t.value"]
-    parts: list[Query] = [select(keys, amount=amount, from_=long, joins=[pick, stored], group=keys)]
+    spelling = sql("max(w.spelling)")
+    parts: list[Query] = [
+        select(keys, spelling=spelling, amount=amount, from_=long, joins=[pick, stored], group=keys)
+    ]
     if any(isinstance(term, Measure) for term in terms) and card.bells:
         parts.append(_gaussian_leads(syntax, card, long, pick))
     worded = select(
         ["c.nb_row", "c.amount", "f.name"],
-        evidence=readable(spec, col("feature", "c"), col("value", "c")),
+        evidence=readable(spec, col("feature", "c"), as_spelt(spec, "c")),
         place=sql("row_number() OVER (PARTITION BY nb_row ORDER BY amount DESC, c.feature, value)"),
         from_=relation(stages.add("contributions", union_all(parts)), "c"),
         joins=[join(feature_wordings(spec), "f", sql("f.feature = c.feature"))],
@@ -187,6 +166,7 @@ def _gaussian_leads(syntax: Syntax, card: Scorecard, long: Expr, pick: Expr) -> 
     return select(
         ["t.nb_row", "t.feature"],
         value=Matching.NUMERIC.key(syntax, cast(sql("t.amount * b.unit + b.centre"), "text")),
+        spelling=cast(None, "text"),
         amount=sql(":ahead - :behind", ahead=ahead, behind=behind),
         from_=long,
         joins=[pick, join(bells, "b", sql("b.feature = t.feature"))],

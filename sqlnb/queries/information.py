@@ -6,14 +6,12 @@ from collections.abc import Sequence
 
 from sqlnb.features import KINDS
 from sqlnb.features.bernoulli import ANY_TEXT
-from sqlnb.queries.explanations import feature_wordings, readable
-from sqlnb.spec import Family, Spec
+from sqlnb.queries.wording import as_spelt, feature_wordings, readable
+from sqlnb.spec import Spec
 from sqlnb.trees import (
-    Expr,
     Query,
     Relation,
     Stages,
-    case,
     col,
     join,
     one_of,
@@ -73,13 +71,6 @@ def ranked_values(stages: Stages, spec: Spec, counts: Relation, features: Sequen
         from_=stages.add("lifts", lifted),
     )
     return stages.add("ranked", ranked)
-
-
-def as_spelt(spec: Spec, table: str) -> Expr:
-    """A row's value, but for a category of text a spelling from before its case was folded."""
-    folded = [f.id for f in spec.features if f.kind == "categorical" and f.family is Family.TEXT]
-    is_folded = one_of(col("feature", table), folded)
-    return case([(is_folded, col("spelling", table))], col("value", table))
 
 
 def moments(counts: Relation) -> Query:
