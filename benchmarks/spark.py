@@ -1,6 +1,6 @@
 """sqlnb inside Spark, beside an MLlib pipeline in the same session.
 
-    python -m benchmarks.spark [--rows N] [--texts N] [--repeats N] [--only WORKLOAD]
+    python -m benchmarks.spark [--rows N] [--repeats N] [--only WORKLOAD]
 
 Both sides read the same Parquet table under Spark's default settings, and both write a table of
 each row's key, predicted label and its probability. sqlnb's times include checking the data,
@@ -180,7 +180,6 @@ def local_spark() -> Iterator[tuple[SparkSession, Path]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--rows", type=int, default=2_000_000)
-    parser.add_argument("--texts", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=3, help="the best time counts")
     parser.add_argument("--only", choices=WORKLOADS)
     options = parser.parse_args()
@@ -188,8 +187,7 @@ def main() -> None:
         print("| Features | Rows | Work | sqlnb | MLlib | Ratio |")
         print("| --- | --- | --- | --- | --- | --- |")
         for name in [options.only] if options.only else WORKLOADS:
-            rows = options.texts if name == "text" else options.rows
-            compare(spark, name, rows, options.repeats, directory)
+            compare(spark, name, options.rows, options.repeats, directory)
 
 
 if __name__ == "__main__":

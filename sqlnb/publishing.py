@@ -30,12 +30,12 @@ def publish(
     stop_here(engine, lambda: _script(engine, record, learnt, old))
     public = store.public_queries(engine, record)
     with guarded(engine, name, old), engine.transaction(), _drafts(engine, record) as drafts:
-        for table, query in store.private_queries(engine, record, learnt).items():
-            engine.run(engine.creation(table, query))
-            engine.analyze(table.table)
-        if not engine.transactional:
-            for suffix, query in public.items():
-                engine.run(engine.creation(drafts[suffix], query))
+        *raw, weights = store.private_queries(engine, record, learnt).items()
+        drafted = [(drafts[end], made) for end, made in public.items() if not engine.transactional]
+        for tables in (raw, [weights, *drafted]):
+            engine.run_all([engine.creation(table, query) for table, query in tables])
+            for table, _ in tables:
+                engine.analyze(table.table)
         card = store.scorecard(engine, record.spec, record.private("weights").table)
 
         with engine.exclusive(name):

@@ -63,7 +63,8 @@ def select_features(
     readings = conformed(engine, source, features)
     uncut = [f for f in features if f.kind == "binned" and f.column not in bins]
     gaussians = [f for f in features if f.kind == "gaussian"]
-    categorical = [f for f in features if f.kind == "categorical"]
+    # Sizes serve only to share the features out among scans.
+    categorical = [f for f in features if f.kind == "categorical" and engine.syntax.most_scans]
     profile.measure({f.column: readings[f.column] for f in uncut})
     profile.measure({f.column: readings[f.column] for f in gaussians}, roughly=True)
     profile.sample(f.column for f in categorical)

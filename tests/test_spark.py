@@ -33,7 +33,8 @@ LABELS = ["cat", "cat", "dog", "dog"]
 
 
 @pytest.fixture
-def db(servers):
+def db(servers, monkeypatch):
+    monkeypatch.delenv("SQLNB_TEST_SPARK", raising=False)
     with servers("spark") as database:
         database.table("pets", id=range(4), sound=["purr", "purr", "woof", "woof"], label=LABELS)
         yield database
@@ -114,8 +115,6 @@ def test_a_scratch_table_is_computed_once(db):
 
 
 def test_rows_stay_spread_over_the_executors(db):
-    if type(db.con).__module__.startswith("pyspark.sql.connect"):
-        pytest.skip("Spark Connect does not show a job's stages")
     rows, context = 240_000, db.con.sparkContext
     db.con.conf.set("spark.sql.shuffle.partitions", 4)
     source = db.con.range(0, rows, 1, 2).selectExpr(
@@ -188,17 +187,15 @@ def test_only_its_own_files_are_cleared_after_an_in_memory_catalog(db, tmp_path)
 
 
 ON_A_CLUSTER = """
-import json, sys
 import sqlnb
 from sqlnb.engines.spark import Spark
 from tests.data import MIXED
 
 spark = Spark.connect("local-cluster[2, 1, 1024]", read_only=False)
-context = spark.sparkContext._jsc.sc()
 sqlnb.train(spark, "m", spark.read.parquet("rows"), **MIXED)
-executors = context.statusStore().executorList(True)
-busy = [executors.apply(n).id() for n in range(executors.size()) if executors.apply(n).completedTasks()]
-print(json.dumps(sorted(busy)))
+listed = spark.sparkContext._jsc.sc().statusStore().executorList(True)
+executors = map(listed.apply, range(listed.size()))
+print(*sorted(each.id() for each in executors if each.completedTasks()))
 spark.stop()
 """
 
@@ -225,7 +222,7 @@ def test_a_model_from_two_executors_is_the_same_and_outlives_its_session(duck, t
     variables = {"SPARK_HOME": str(home), "SPARK_SCALA_VERSION": "2.13"}
 
     trained = python("-c", ON_A_CLUSTER, cwd=tmp_path, **variables)
-    assert trained.stdout.strip() == '["0", "1"]', trained.stderr
+    assert trained.stdout.strip() == "0 1", trained.stderr
     source = f"SELECT * FROM parquet.`{tmp_path / 'rows'}`"
     options = ["--db", "local[1]", "--keep", "id", "--format", "json"]
     scored = python("-m", "sqlnb", "predict", "m", source, *options, cwd=tmp_path, **variables)

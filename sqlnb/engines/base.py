@@ -114,6 +114,11 @@ class Engine(ABC):
     def run(self, statement: Expr) -> None:
         self.fetch(statement)
 
+    def run_all(self, statements: Sequence[Expr]) -> None:
+        """Run statements that do not depend on each other."""
+        for statement in statements:
+            self.run(statement)
+
     @abstractmethod
     def result(self, query: Query, *, detached: bool = False) -> Any:
         """A query's rows as the engine's own kind of result.

@@ -10,6 +10,7 @@ import time
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from importlib.util import find_spec
 from itertools import chain
@@ -28,6 +29,7 @@ from sqlnb.trees import (
     Part,
     Query,
     Relation,
+    aliases,
     array,
     call,
     case,
@@ -62,10 +64,10 @@ _REMEDIES = {
     "LOCATION_ALREADY_EXISTS": "The catalog has no table there. Remove the directory.",
     "SCHEMA_NOT_FOUND": "Create the schema first.",
     "INVALID_TEMP_OBJ_REFERENCE": "Save the source as a table, or write a table with `into`.",
-    "CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND": "An executor was lost with its share of the work. Try again.",
-    "Permission denied|Mkdirs failed|ParentNotDirectory": "Get write access to the warehouse directory.",
+    "CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND": "An executor was lost. Try again.",
+    "Permission denied|Mkdirs failed|ParentNotDirectory": "Get write access to that directory.",
     "Another instance of Derby": "Another process has this directory's metastore open. Stop it.",
-    "UNAVAILABLE|RETRIES_EXCEEDED|Connection refused": "Check that Spark is running at that address.",
+    "UNAVAILABLE|RETRIES_EXCEEDED|Connection refused": "Check that Spark is running there.",
     "NO_ACTIVE_SESSION|SESSION_CLOSED|stopped SparkContext": "Start a new SparkSession.",
     "JAVA_GATEWAY_EXITED": "Install Java 17 or later, and check the address.",
 }
@@ -106,7 +108,8 @@ class SparkSyntax(Syntax):
         and one that is not deterministic stops it from copying the stage into later filters.
         """
         *others, last = stage.expressions
-        if not isinstance(last, exp.Alias) or len(list(stage.walk())) < _LARGE_STAGE:
+        size = sum(1 for column in stage.expressions for _ in column.walk())
+        if not isinstance(last, exp.Alias) or size < _LARGE_STAGE:
             return stage
         one = call("SIZE", call("ARRAY_SORT", array([call("SPARK_PARTITION_ID")])))
         guarded = named(case([(1, last.this)], of=one), last.args["alias"])
@@ -167,11 +170,18 @@ class SparkSyntax(Syntax):
         self, kept: Sequence[Expr], source: Relation, columns: Mapping[str, Sequence[Part]]
     ) -> exp.Select:
         rows = list(zip(*columns.values(), strict=True))
+        # Computed beforehand, because a generator's code cannot be cut into short methods.
+        cells = {f"nb_cell_{n}": cell for n, cell in enumerate(chain.from_iterable(rows))}
+        computed = {name: cell for name, cell in cells.items() if isinstance(cell, exp.Expr)}
+        arguments = [col(name) if name in computed else cell for name, cell in cells.items()]
         stacked = exp.Aliases(
-            this=call("STACK", len(rows), *chain.from_iterable(rows)),
+            this=call("STACK", len(rows), *arguments),
             expressions=[exp.to_identifier(name) for name in columns],
         )
-        return select([*kept, stacked], from_=source)
+        wide = (
+            self.fenced(select([*kept, *aliases(computed)], from_=source)) if computed else source
+        )
+        return select([*kept, stacked], from_=wide)
 
 
 class Spark(Engine):
@@ -208,6 +218,23 @@ class Spark(Engine):
             self.fetch(statement)
         else:
             self._sql(statement)  # which runs a command at once
+
+    def run_all(self, statements: Sequence[Expr]) -> None:
+        """Side by side, since small jobs spend their time being planned and scheduled."""
+        from pyspark import inheritable_thread_target
+        from pyspark.sql import SparkSession, is_remote
+
+        # Threads must inherit the user's job group and tags, which needs pyspark in classic mode.
+        if is_remote() or not isinstance(self.connection, SparkSession):
+            super().run_all(statements)
+            return
+        with _translated(), ThreadPoolExecutor() as threads:
+            started = [
+                threads.submit(inheritable_thread_target(self.connection)(self.run), statement)
+                for statement in statements
+            ]
+            for each in started:
+                each.result()
 
     def result(self, query: Query, *, detached: bool = False) -> Any:
         text = self.syntax.render(query)
