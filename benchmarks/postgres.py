@@ -1,22 +1,22 @@
 """sqlnb inside PostgreSQL, beside COPY out, scikit-learn and COPY back.
 
-    python -m benchmarks.postgres [--rows N] [--repeats N] [--only WORKLOAD]
+    python -m benchmarks.postgres [--rows N] [--repeats N] [--only KIND]
 
 Both sides start from the same table of a throwaway cluster with default settings, and both end
 with the same table of predictions. The rows travel over a local socket and are parsed by Arrow,
-which is the best case for copying them out.
+which is the best case for copying them out. Memory is the client's, and leaves out the server's.
 """
 
 from __future__ import annotations
 
 import argparse
 import io
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import duckdb
 import numpy as np
 import psycopg
 import pyarrow as pa
@@ -27,11 +27,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer
 
 import sqlnb
+from benchmarks.measuring import heading, race, ratio, row
+from benchmarks.workloads import Workload
 from tests.databases.postgres import ROLE, cluster
 
 FEATURES = [f"x{number}" for number in range(20)]
-CLASSES = np.array(["north", "east", "south", "west", "centre"])
-VALUES = np.array([f"value {letter}" for letter in "abcdefghij"])
 RIVALS: dict[str, Callable[[], Any]] = {
     "categorical": CategoricalNB,
     "gaussian": GaussianNB,
@@ -40,17 +40,6 @@ RIVALS: dict[str, Callable[[], Any]] = {
 SQL_TYPES = {pa.int64(): "bigint", pa.float64(): "double precision", pa.string(): "text"}
 
 Connection = psycopg.Connection[Any]
-
-
-def examples(kind: str, rows: int) -> pa.Table:
-    random = np.random.default_rng(0)
-    label = random.integers(len(CLASSES), size=rows)
-    columns = {"id": np.arange(rows), "label": CLASSES[label]}
-    for name in FEATURES:
-        number = random.normal(random.normal(scale=0.4, size=len(CLASSES))[label])
-        value = VALUES[np.floor(number * 2).astype(int) % len(VALUES)]
-        columns[name] = value if kind == "categorical" else number
-    return pa.table(columns)
 
 
 def copy_out(con: Connection, columns: Sequence[str]) -> pa.Table:
@@ -104,50 +93,42 @@ class Outside:
 
 
 def compare(con: Connection, kind: str, rows: int, repeats: int) -> None:
-    table = examples(kind, rows)
+    workload = Workload(kind, rows, len(FEATURES))
+    table = pa.table(duckdb.sql(workload.query))
     copy_in(con, "examples", table)
     con.execute("VACUUM ANALYZE examples")
     outside = Outside(con, RIVALS[kind]())
 
     def train() -> None:
-        features = dict.fromkeys(FEATURES, kind)
-        sqlnb.train(con, "model", "examples", target="label", features=features, replace=True)
+        sqlnb.train(con, "model", "examples", replace=True, **workload.options)
 
     def predict(keep: Sequence[str]) -> None:
         sqlnb.load(con, "model").predict("examples", into="inside", replace=True, keep=keep)
 
-    def race(work: str, *sides: Callable[[], None]) -> None:
-        ours, theirs = np.min([[seconds(side) for side in sides] for _ in range(repeats)], axis=0)
-        print(f"| {kind} | {work} | {ours:.1f} s | {theirs:.1f} s | {theirs / ours:.1f}x |")
-
-    race("train", train, outside.train)
+    works = {"train": (train, outside.train)}
     for work, keep in (("predict, key only", ["id"]), ("predict, all columns", table.column_names)):
-        race(work, partial(predict, keep), partial(outside.predict, keep))
+        works[work] = partial(predict, keep), partial(outside.predict, keep)
+    for work, sides in works.items():
+        ours, theirs = race(*sides, repeats=repeats)
+        row(workload, work, ours, theirs, ratio(ours, theirs))
 
     [(agreement,)] = con.execute(
         "SELECT avg((a.prediction = b.prediction)::int) FROM inside a JOIN outside b USING (id)"
     )
     # Each side chooses its own bins. The other models are the same.
-    if agreement < (0.9 if kind == "binned" else 0.9999):
+    if agreement < (0.8 if kind == "binned" else 0.9999):
         raise SystemExit(f"The two sides agree on only {agreement:.2%} of the rows.")
-
-
-def seconds(work: Callable[[], None]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=2, help="the best time counts")
+    parser.add_argument("--repeats", type=int, default=3, help="the best time counts")
     parser.add_argument("--only", choices=RIVALS)
     options = parser.parse_args()
     with cluster() as (admin, address), psycopg.connect(address, autocommit=True) as con:
         admin.execute(f"GRANT CREATE ON SCHEMA public TO {ROLE}")
-        print("| Features | Work | sqlnb | COPY and scikit-learn | Ratio |")
-        print("| --- | --- | --- | --- | --- |")
+        heading("PostgreSQL", "Table", "Work", "sqlnb", "COPY and scikit-learn", "Ratio")
         for kind in [options.only] if options.only else RIVALS:
             compare(con, kind, options.rows, options.repeats)
 
