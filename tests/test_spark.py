@@ -73,6 +73,13 @@ def python(*arguments, cwd=ROOT, **variables):
 # Sessions and DataFrames
 
 
+def test_generated_code_gives_the_same_answers(db, duck):
+    rows = mixed_rows(2)
+    db.compile_queries()
+    model = sqlnb.train(db.con, "m", mixed_table(db, "t", rows), **MIXED)
+    assert_like_duckdb(duck, rows, db.rows(model.predict("t", keep=["id"])))
+
+
 def test_spark_connect_without_ansi_mode_gives_the_same_answers(db, remote, duck):
     rows = mixed_rows(0)
     frame = remote.table(mixed_table(db, "t", rows))

@@ -145,13 +145,14 @@ class SparkSyntax(Syntax):
         return cast(self.split(literal(spelt)), "array<double>")
 
     def element(self, items: Expr, position: Expr) -> Expr:
-        return call("ELEMENT_AT", items, cast(position, "int"))
+        # In ANSI mode, the code that Spark generates for ELEMENT_AT overlooks a NULL position.
+        return call("TRY_ELEMENT_AT", items, cast(position, "int"))
 
     def position(self, items: Sequence[Part], item: Expr) -> Expr:
         if not items:
             return cast(None, "int")
         places = chain.from_iterable((each, place) for place, each in enumerate(items, 1))
-        return call("ELEMENT_AT", call("MAP", *places), item)
+        return call("TRY_ELEMENT_AT", call("MAP", *places), item)
 
     def each(self, items: Expr, change: Callable[[Expr], Expr]) -> Expr:
         function = exp.Lambda(this=change(col("item")), expressions=[exp.to_identifier("item")])

@@ -1,4 +1,8 @@
-"""One local Spark, which also serves Spark Connect. SQLNB_TEST_SPARK=connect goes through that."""
+"""One local Spark, which also serves Spark Connect.
+
+It interprets queries, which is quickest for a few rows. SQLNB_TEST_SPARK=compiled generates code
+as Spark does by default, `connect` goes through Spark Connect, and a list does both.
+"""
 
 import os
 import re
@@ -32,6 +36,12 @@ QUICK = {
     "spark.driver.memory": "2g",
     "spark.driver.extraJavaOptions": QUICK_START,
 }
+COMPILED = {
+    "spark.sql.adaptive.enabled": "true",
+    "spark.sql.codegen.wholeStage": "true",
+    "spark.sql.codegen.factoryMode": "FALLBACK",
+    "spark.sql.constraintPropagation.enabled": "true",
+}
 
 
 class Spark(Database):
@@ -56,6 +66,10 @@ class Spark(Database):
 
     def names(self):
         return {row.tableName for row in self.run("SHOW TABLES").collect()}
+
+    def compile_queries(self):
+        for key, value in COMPILED.items():
+            self.con.conf.set(key, value)
 
     def spelt(self, name):
         return self.engine.syntax.render(Name((name,)).table)
@@ -102,9 +116,12 @@ def server(directory):
 
     @contextmanager
     def fresh():
-        remote = os.environ.get("SQLNB_TEST_SPARK") == "connect"
+        modes = os.environ.get("SQLNB_TEST_SPARK", "").split(",")
+        remote = "connect" in modes
         con = engine_at(address).connect(address, read_only=False) if remote else spark.newSession()
         database = Spark(con, address)
+        if "compiled" in modes:
+            database.compile_queries()
         try:
             yield database
         finally:
