@@ -37,8 +37,8 @@ X = pd.get_dummies(table.drop(columns="sex"), dtype=float)
 X, known = X.fillna(X.mean()), table.sex.notna()
 model = GaussianNB().fit(X[known], table.sex[known])
 p = model.predict_proba(X[~known])
-result = table[~known].assign(prediction=model.classes_[p.argmax(axis=1)], probability=p.max(axis=1))
-result.to_csv(sys.stdout, index=False)
+added = {"prediction": model.classes_[p.argmax(axis=1)], "probability": p.max(axis=1)}
+table[~known].assign(**added).to_csv(sys.stdout, index=False)
 """
 
 
@@ -107,8 +107,8 @@ def routes() -> None:
             model.predict("examples", into="scored", replace=True, keep=["id"])
 
         def written(source: str) -> Work:
-            query = f"CREATE OR REPLACE TABLE scored AS SELECT id, prediction, probability FROM {source}"
-            return partial(con.execute, query)
+            query = f"SELECT id, prediction, probability FROM {source}"
+            return partial(con.execute, f"CREATE OR REPLACE TABLE scored AS {query}")
 
         model = train()
         model.predict("examples", view="live", keep=["id"])

@@ -114,7 +114,7 @@ def _summed(lesson: Lesson, folds: int, tables: ExitStack) -> Iterator[Learnt]:
         ]
         if found:
             binned = [spec.features[id_] for id_ in lesson.uncut]
-            parts.append(bin_counts(engine.syntax, unfolded, without(found.cells, fold), binned))
+            parts.append(bin_counts(unfolded, without(found.cells, fold), binned))
         yield Learnt(spec, tables.enter_context(engine.scratch(union_all(parts))))
 
 

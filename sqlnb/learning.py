@@ -114,7 +114,7 @@ def counted(lesson: Lesson) -> Iterator[Learnt]:
         parts: list[Query] = [select(map(col, COUNT_COLUMNS), from_=lesson.counts(lesson.ready))]
         if found:
             binned = [spec.features[id_] for id_ in lesson.uncut]
-            parts.append(bin_counts(engine.syntax, lesson.labelled, found.cells, binned))
+            parts.append(bin_counts(lesson.labelled, found.cells, binned))
         progress.step("Counting")
         learnt = Learnt(spec, tables.enter_context(engine.scratch(union_all(parts))))
         check_size(engine, learnt)

@@ -29,6 +29,8 @@ def literal(value: Part) -> Expr:
             return cast("Infinity" if value > 0 else "-Infinity", "double")
         digits = repr(float(value))
         return exp.Literal(this=digits if "e" in digits else f"{digits}e0", is_string=False)
+    if isinstance(value, str | int) and not isinstance(value, bool):
+        return exp.Literal(this=str(value), is_string=isinstance(value, str))
     return exp.convert(value)
 
 

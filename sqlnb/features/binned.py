@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from sqlnb.engines.syntax import Syntax
 from sqlnb.features.kind import Context, Kind
-from sqlnb.features.terms import Level, Term, level
+from sqlnb.features.terms import Term, level
 from sqlnb.spec import NUMBERS, Family, Feature
-from sqlnb.trees import Expr, cast
+from sqlnb.trees import cast
 
 
 class Binned(Kind):
@@ -17,17 +16,14 @@ class Binned(Kind):
 
     def term(self, feature: Feature, context: Context) -> Term:
         number = cast(context.readings[feature.column].value, "double")
-        return bin_of(context.syntax, feature, number)
+        position = context.syntax.bin_position(feature.cuts, number)
+        return level(feature.id, position, bin_labels(feature.cuts))
 
     def ordered_values(self, feature: Feature) -> Sequence[str]:
         return bin_labels(feature.cuts)
 
     def wording(self, feature: Feature) -> tuple[str, str]:
         return f"{feature.name} ", ""
-
-
-def bin_of(syntax: Syntax, feature: Feature, number: Expr) -> Level:
-    return level(feature.id, syntax.bin_position(feature.cuts, number), bin_labels(feature.cuts))
 
 
 def bin_labels(cuts: Sequence[float]) -> list[str]:

@@ -18,6 +18,7 @@ class Categorical(Kind):
             value = context.syntax.in_utc(value)
         if reading.family in (Family.LIST, Family.OTHER):  # Some such types cannot be grouped.
             value = cast(value, "text")
-        numeric = reading.family in NUMBERS
-        matching = Matching.NUMERIC if numeric else Matching.of_text(context.case)
-        return Category(feature.id, (value,), matching, reading.family is Family.INTEGER)
+        if reading.family is Family.INTEGER:  # Every engine spells these as their keys are spelt.
+            return Category(feature.id, (value,), Matching.EXACT, is_integer=True)
+        matching = Matching.NUMERIC if reading.family in NUMBERS else Matching.of_text(context.case)
+        return Category(feature.id, (value,), matching, is_integer=False)

@@ -11,7 +11,7 @@ from sqlnb.engines.syntax import Syntax
 from sqlnb.features import terms_of
 from sqlnb.features.gaussian import log_density
 from sqlnb.features.matching import Matching
-from sqlnb.features.terms import Measure, Term
+from sqlnb.features.terms import Term, Words
 from sqlnb.queries.answers import CHOICE, Decision, answers, first_best, label_at
 from sqlnb.queries.chain import Chain
 from sqlnb.queries.long_form import long_form
@@ -65,10 +65,8 @@ def explanations(
     picks = select(
         [ROW, CHOICE, _RIVAL, _MARGIN], from_=chain.last, distinct=not syntax.materializes
     )
-    ranked = _ranked(chain, card, terms, scoring.rows, chain.stages.add("picks", picks))
+    ranked = _ranked(chain, card, terms, scoring.rows, chain.stages.add("picks", picks), top)
     on = sql("r.nb_row = :row", row=col(ROW, chain.last))
-    if top is not None:
-        on = sql(":same AND r.place <= :most", same=on, most=top)
     reasons = {f"nb_why_{name}": col(name, "r") for name in ("place", "name", "evidence", "amount")}
     chain.add("reasons", reasons, [_RIVAL, _MARGIN], joins=[join(ranked, "r", on, "LEFT")])
 
@@ -106,34 +104,42 @@ def _add_rival(chain: Chain, scores: Sequence[str]) -> None:
     chain.add("rival", {name: case([(exists, value)]) for name, value in rival.items()})
 
 
-def _ranked(chain: Chain, card: Scorecard, terms: Sequence[Term], rows: str, picks: str) -> str:
-    """Each row's terms, with the `amount` of log-odds and the `place` of each."""
+def _ranked(
+    chain: Chain, card: Scorecard, terms: Sequence[Term], rows: str, picks: str, top: Part
+) -> str:
+    """Each row's `top` terms, with the `amount` of log-odds and the `place` of each."""
     syntax, spec, stages = chain.syntax, card.spec, chain.stages
     long = relation(stages.add("row_terms", long_form(syntax, rows, [ROW], terms)), "t")
     pick = join(picks, "p", sql("p.nb_row = t.nb_row"))
     stored = join(card.stored, "w", sql("w.feature = t.feature AND w.value = t.value"))
-    amount = sql("sum(t.amount * :lead)", lead=_lead(syntax, col("weights", "w")))
+    amount = sql("t.amount * :lead", lead=_lead(syntax, col("weights", "w")))
     if spec.has_vetoes:
         amount = sql(
-            "CASE WHEN max(nb_margin) = :certain AND min(:lead) < 0 THEN :certain ELSE :amount END",
+            "CASE WHEN nb_margin = :certain AND :lead < 0 THEN :certain ELSE :amount END",
             certain=math.inf,
             lead=_lead(syntax, col("vetoes", "w")),
             amount=amount,
         )
-    keys = ["t.nb_row", "t.feature", "t.value"]
-    spelling = sql("max(w.spelling)")
+    keys = ["t.nb_row", "t.feature", "t.value", "w.spelling"]
+    can_repeat = any(isinstance(term, Words) for term in terms)
+    amount = sql("sum(:x)", x=amount) if can_repeat else amount
     parts: list[Query] = [
-        select(keys, spelling=spelling, amount=amount, from_=long, joins=[pick, stored], group=keys)
+        select(keys, amount=amount, from_=long, joins=[pick, stored], group=keys * can_repeat)
     ]
-    if any(isinstance(term, Measure) for term in terms) and card.bells:
+    if card.bells:
         parts.append(_gaussian_leads(syntax, card, long, pick))
+    placed = select(
+        ["*"],
+        place=sql("row_number() OVER (PARTITION BY nb_row ORDER BY amount DESC, feature, value)"),
+        from_=stages.add("contributions", union_all(parts)),
+        where=sql("amount <> 0"),
+    )
     worded = select(
-        ["c.nb_row", "c.amount", "f.name"],
+        ["c.nb_row", "c.amount", "c.place", "f.name"],
         evidence=readable(spec, col("feature", "c"), as_spelt(spec, "c")),
-        place=sql("row_number() OVER (PARTITION BY nb_row ORDER BY amount DESC, c.feature, value)"),
-        from_=relation(stages.add("contributions", union_all(parts)), "c"),
+        from_=relation(stages.add("placed", placed), "c"),
         joins=[join(feature_wordings(spec), "f", sql("f.feature = c.feature"))],
-        where=sql("c.amount <> 0"),
+        where=None if top is None else sql("c.place <= :most", most=top),
     )
     return stages.add("ranked", worded)
 

@@ -7,11 +7,13 @@ same rows give the same bins on every engine and in every run.
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from sqlnb.engines.syntax import Syntax
-from sqlnb.features.binned import bin_of
+from sqlnb.features.binned import bin_labels
 from sqlnb.queries.counting import SMALL_TABLE, regrouped
 from sqlnb.queries.labelled import Labelled
 from sqlnb.spec import Feature
@@ -23,10 +25,12 @@ from sqlnb.trees import (
     case,
     cast,
     col,
+    join,
     one_of,
     select,
     sql,
     union_all,
+    values,
 )
 
 Range = tuple[float, float]
@@ -115,13 +119,23 @@ def class_cells(labelled: Labelled, cells: Relation, syntax: Syntax) -> Query:
     )
 
 
-def bin_counts(
-    syntax: Syntax, labelled: Labelled, cells: Relation, features: Sequence[Feature]
-) -> Query:
+def bin_counts(labelled: Labelled, cells: Relation, features: Sequence[Feature]) -> Query:
     """The counts of features whose cuts fall between cells, without another look at the rows."""
-    bins = {feature.id: bin_of(syntax, feature, col("low")) for feature in features}
-    label = case(
-        [(id_, b.spelling(syntax, b.inputs)) for id_, b in bins.items()], of=col("feature")
+    bins = values(
+        ["owner", "start", "stop", "spelling"],
+        [
+            (feature.id, *edges, label)
+            for feature in features
+            for edges, label in zip(
+                pairwise([-sys.float_info.max, *feature.cuts, sys.float_info.max]),
+                bin_labels(feature.cuts),
+                strict=True,
+            )
+        ],
     )
-    spelt = select(["*"], spelling=label, from_=cells)
-    return regrouped(labelled, select(["*", "spelling AS value"], from_=spelt))
+    inside = sql(
+        "feature = owner AND (low >= start OR start = -:most) AND (low < stop OR stop = :most)",
+        most=sys.float_info.max,
+    )
+    spelt = select(["*", "spelling AS value"], from_=cells, joins=[join(bins, "bins", inside)])
+    return regrouped(labelled, spelt)

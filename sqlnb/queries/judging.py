@@ -74,20 +74,22 @@ def rankings(syntax: Syntax, rows: Relation, places: Sequence[int]) -> Query:
                 ELSE CAST(floor(8 * ln(p / (1 - p))) AS INT) END"""
     )
     placed = select(
-        ["place", "p"],
-        stretch=stretch,
+        ["p"],
+        part=sql(
+            "place * 1000 + 500 + :stretch", stretch=stretch
+        ),  # One key sorts faster than two.
         positive=sql("actual = place"),
         from_=syntax.unpivot([col("actual")], rows, columns),
     )
-    window = "OVER (PARTITION BY place, stretch ORDER BY p)"
+    window = "OVER (PARTITION BY part ORDER BY p)"
     ranked = select(
-        ["place", "stretch", "positive"],
+        ["part", "positive"],
         first_rank=sql(f"rank() {window}"),
         last_share=sql(f"cume_dist() {window}"),
         from_=placed,
     )
-    keys = ["place", "stretch"]
+    keys = ["CAST(floor(part / 1e3) AS INT)", "part % 1000"]
     mean_ranks = """(sum(CASE WHEN positive THEN CAST(first_rank AS DOUBLE) ELSE 0 END)
                      + count(*) * sum(CASE WHEN positive THEN last_share ELSE 0 END)) / 2"""
     sums = ["count(*)", "count(CASE WHEN positive THEN 1 END)", mean_ranks]
-    return select([*keys, *sums], from_=ranked, group=keys)
+    return select([*keys, *sums], from_=ranked, group=["part"])

@@ -217,11 +217,11 @@ class Scoring:
         syntax, table = self._syntax, self._card.tables[term.feature]
         if term.is_integer and all(is_bigint(value) for value in table):
             return [syntax.integer_position([int(value) for value in table], term.inputs[0])]
-        spellings = [entry.spelling for entry in table.values()]
-        as_spelt = syntax.position(spellings, term.spelling(syntax, term.inputs))
+        by_key = syntax.position(list(table), term.key(syntax, term.inputs))
         if term.matching is Matching.EXACT:
-            return [as_spelt]
-        return [as_spelt, syntax.position(list(table), term.key(syntax, term.inputs))]
+            return [by_key]
+        spellings = [entry.spelling for entry in table.values()]
+        return [syntax.position(spellings, term.spelling(syntax, term.inputs)), by_key]
 
     # Joined and pooled
 

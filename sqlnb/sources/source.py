@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from sqlnb.engines.base import Column, Name, Reading
 from sqlnb.errors import Error, suggestion
@@ -24,10 +25,16 @@ class Source:
 
     def find(self, name: str) -> Column | None:
         """The column of that name, or failing that the one that differs in case or spaces."""
-        found = [column for column in self.columns if column.name == name] or [
-            column for column in self.columns if _loose(column.name) == _loose(name)
-        ]
+        alike = self._alike.get(loose(name), [])
+        found = [column for column in alike if column.name == name] or alike
         return found[0] if len(found) == 1 else None
+
+    @cached_property
+    def _alike(self) -> dict[str, list[Column]]:
+        alike: dict[str, list[Column]] = {}
+        for column in self.columns:
+            alike.setdefault(loose(column.name), []).append(column)
+        return alike
 
     def column(self, name: str) -> Column:
         if column := self.find(name):
@@ -40,5 +47,6 @@ class Source:
         return self.readings.get(column.name) or Reading(column.family, user_col(column.name))
 
 
-def _loose(name: object) -> str:
+def loose(name: object) -> str:
+    """What names that differ only in case or spaces have in common."""
     return " ".join(str(name).casefold().split())

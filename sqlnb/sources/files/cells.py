@@ -12,6 +12,7 @@ from sqlglot import exp
 
 from sqlnb.engines.base import Engine
 from sqlnb.errors import Error, listed
+from sqlnb.sources.source import loose
 from sqlnb.trees import Expr, Part, array, call, col, literal, named, select, union_all
 
 
@@ -39,11 +40,6 @@ def scan(function: str, paths: Sequence[Path], **options: Part) -> Expr:
 def struct(fields: dict[str, str]) -> Expr:
     pairs = [exp.PropertyEQ(this=literal(k), expression=literal(v)) for k, v in fields.items()]
     return exp.Struct(expressions=pairs)
-
-
-def loose(name: str) -> str:
-    """What the names that `Source.find` takes for the same have in common."""
-    return " ".join(name.casefold().split())
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:

@@ -12,8 +12,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median_high
 
-from sqlnb.sources.files.cells import loose
 from sqlnb.sources.files.file import File
+from sqlnb.sources.source import loose
 
 Record = list[str]
 QUOTED_CELL = r'"([^"]|"")*"'

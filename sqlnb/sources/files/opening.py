@@ -10,14 +10,14 @@ from pathlib import Path
 
 from sqlnb.engines.base import Engine
 from sqlnb.errors import Error
-from sqlnb.sources.files.cells import loose, scan, stacked
+from sqlnb.sources.files.cells import scan, stacked
 from sqlnb.sources.files.content import Content, unpacked
 from sqlnb.sources.files.delimited import load_delimited
 from sqlnb.sources.files.file import STANDARD_INPUT, File, Format, matches
 from sqlnb.sources.files.json_records import load_json
 from sqlnb.sources.files.survey import survey
 from sqlnb.sources.files.workbook import load_workbook
-from sqlnb.sources.source import Source
+from sqlnb.sources.source import Source, loose
 from sqlnb.spec import Family
 
 _LOADERS = {

@@ -9,11 +9,11 @@ from dataclasses import replace
 from sqlnb.engines.base import Column, Engine, Reading
 from sqlnb.engines.syntax import SPACES
 from sqlnb.sources.files import dates, numbers
-from sqlnb.sources.files.cells import Cells, distinct_names, loose, slot
+from sqlnb.sources.files.cells import Cells, distinct_names, slot
 from sqlnb.sources.files.file import File
 from sqlnb.sources.files.interpreting import Readings, TextColumn, Verdict, interpret
 from sqlnb.sources.files.notation import MISSING
-from sqlnb.sources.source import Source
+from sqlnb.sources.source import Source, loose
 from sqlnb.spec import NUMBERS, TIMES, Family
 from sqlnb.trees import Expr, cast, col, named, one_of, quoted, relation, select, sql, user_col
 
