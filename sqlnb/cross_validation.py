@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 from sqlnb import progress
@@ -40,8 +41,9 @@ def cross_validate(
     **options: Any,
 ) -> Evaluation:
     """An evaluation of out-of-fold predictions. Nothing is stored."""
-    if not isinstance(folds, int) or not 2 <= folds <= _MOST_FOLDS:
+    if not isinstance(folds, Integral) or not 2 <= folds <= _MOST_FOLDS:
         raise Error(f"folds must be a whole number from 2 to {_MOST_FOLDS}, not {folds!r}.")
+    folds = int(folds)
     engine, settings = engine_for(con), Options.parse(options)
     request = Request.parse(threshold=threshold, costs=costs)
     with progress.working("Cross-validating"), ExitStack() as tables:

@@ -22,7 +22,7 @@ from sqlnb.trees import Query
 
 def evaluate(scorer: Scorer, given: object, decision: Decision) -> Evaluation:
     engine, spec = scorer.engine, scorer.spec
-    with open_stable(engine, given, spec.families) as source:
+    with open_stable(engine, given, spec) as source:
         # The model has one class for each folded label, so folding here is never a guess.
         found = read_labels(
             engine, source, spec.target, case_option=spec.case or "fold", known=spec.classes

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from sqlglot import exp
 
 from sqlnb.engines.base import Engine, Name
-from sqlnb.errors import Error
+from sqlnb.errors import Error, listed
 from sqlnb.labels import is_unlabelled, target_of
 from sqlnb.prediction import Scorer
 from sqlnb.queries.answers import Decision
 from sqlnb.queries.chain import Chain
 from sqlnb.queries.predictions import Outputs, predictions
+from sqlnb.queries.profile import NUMBER
 from sqlnb.rehearsal import stop_here
 from sqlnb.sources.files import is_file
 from sqlnb.sources.opening import open_source
 from sqlnb.sources.query import looks_like_query
 from sqlnb.sources.source import Source
-from sqlnb.spec import Target
-from sqlnb.trees import Expr, col, quoted, relation, select, sql, user_col, verbatim
+from sqlnb.spec import NUMBERS, Family, Target
+from sqlnb.trees import Expr, cast, col, quoted, relation, select, sql, user_col, values, verbatim
 
+_ALTERED = "abs(:stored - CAST(class AS DOUBLE)) > 1e-6 * abs(:stored)"
 _TABLE, _GUESSES = "nb_table", "nb_guesses"
 
 
@@ -31,6 +34,7 @@ def fill(scorer: Scorer, table: object, decision: Decision, least: float, dry_ru
         target = target_of(engine, source, scorer.spec.target.column)
         for column in (target.guess_column, target.probability_column):
             engine.check_name(column, column=True)
+        _check_fit(scorer, target)
         unlabelled = is_unlabelled(engine.syntax, source, target)
         missing = replace(source, rows=select(["*"], from_=source.rows, where=unlabelled))
         readings = scorer.readings(missing, report=True)
@@ -74,6 +78,26 @@ def _updatable(engine: Engine, table: object) -> Name:
         f"fill updates a table in place, and cannot update {what}. "
         "Write the predictions elsewhere, with predict and into (--into or --output)."
     )
+
+
+def _check_fit(scorer: Scorer, target: Target) -> None:
+    """Refuse a column that would round the classes, or that cannot hold them at all."""
+    own, classes = scorer.spec.target, scorer.spec.classes
+    if target.type == own.type or target.family is Family.TEXT:
+        return
+    fits = target.family is own.family and target.family is not Family.OTHER
+    if target.family in NUMBERS and all(re.fullmatch(NUMBER, each) for each in classes):
+        syntax = scorer.engine.syntax
+        stored = cast(syntax.as_label(target, cast(col("class"), "double")), "double")
+        listing = values(["class"], [[each] for each in classes])
+        fits = not scorer.engine.fetch(
+            select(["class"], from_=listing, where=sql(_ALTERED, stored=stored))
+        )
+    if not fits:
+        raise Error(
+            f"Column {target.column!r} is {target.type}, which cannot hold classes such as "
+            f"{listed(classes, 3)}. Change its type, or use predict with into."
+        )
 
 
 def _additions(name: Name, source: Source, target: Target) -> list[Expr]:

@@ -12,11 +12,14 @@ from sqlnb.queries import profile
 from sqlnb.queries.counting import chunks
 from sqlnb.queries.histogram import Range
 from sqlnb.queries.labelled import Labelled
-from sqlnb.spec import NUMBERS, TIMES, Family
+from sqlnb.sources.conforming import converted
+from sqlnb.spec import FALSE, NUMBERS, TIMES, TRUE, Family
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key))$|[a-z](Id|ID)$")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|no|nr|number|index))$|[a-z](Id|ID)$")
 _FEWEST_FOR_ID = 10  # rows; fewer may all differ by chance
 _FEWEST_TO_JUDGE = 200
+_MOSTLY = 0.95
+_FRACTIONAL = (Family.FLOAT, Family.DECIMAL)
 
 
 @dataclass(frozen=True)
@@ -26,9 +29,20 @@ class Sample:
     filled: int = 0
     values: int = 0
     singles: int = 0  # seen once
-    length: float = 0
-    numeric: int = 0  # spelt as a number, or as the lack of one
+    longest: int = 0
+    lengths: int = 0  # how many different ones
+    blanks: int = 0  # spelt as the lack of a number
+    numbers: int = 0
     fractions: int = 0
+    times: int = 0
+    first: str = ""
+    last: str = ""
+
+    @property
+    def truths(self) -> tuple[str, ...]:
+        """The two values, if they stand for false and true."""
+        are_truths = self.values == 2 and self.first.lower() in FALSE and self.last.lower() in TRUE
+        return (self.first, self.last) if are_truths else ()
 
 
 @dataclass(frozen=True)
@@ -49,7 +63,11 @@ class Profile:
     """What the labelled rows of some columns look like. Each fact is fetched once, in bulk."""
 
     def __init__(self, engine: Engine, labelled: Labelled, readings: Mapping[str, Reading]) -> None:
-        self._engine, self._labelled, self._readings = engine, labelled.only_labelled(), readings
+        self._engine, self._labelled, self._readings = (
+            engine,
+            labelled.only_labelled(),
+            dict(readings),
+        )
         self._rows = min(max(400_000 // max(len(readings), 1), 1_000), 10_000)
         self.samples: dict[str, Sample] = {}
         self.ranges: dict[str, Range] = {}  # lacks a column with no finite number
@@ -61,8 +79,8 @@ class Profile:
             query = profile.value_statistics(
                 self._engine.syntax, self._labelled, values, self._rows
             )
-            for index, *fields in self._engine.fetch(query):
-                self.samples[some[index]] = Sample(*map(float, fields))  # type: ignore[arg-type]
+            for index, filled, *fields in self._engine.fetch(query):
+                self.samples[some[index]] = Sample(int(filled), *fields)
 
     def measure(self, readings: Mapping[str, Reading], *, roughly: bool = False) -> None:
         """Find ranges: over all rows, or `roughly` over the first."""
@@ -77,10 +95,8 @@ class Profile:
                         self.ranges[name] = low, high
 
     def verdicts(self, columns: list[str]) -> dict[str, Verdict]:
-        families = {name: self._readings[name].family for name in columns}
-        self.measure({name: self._readings[name] for name in columns if families[name] in NUMBERS})
-        self.sample(n for n in columns if families[n] not in (Family.FLOAT, Family.DECIMAL))
-        texts = [name for name in columns if families[name] is Family.TEXT]
+        self.sample(name for name in columns if self._family(name) not in _FRACTIONAL)
+        texts = [name for name in columns if self._family(name) is Family.TEXT]
         wordings = self._wordings(self._labelled, [n for n in texts if not self._is_sparse(n)])
         for name in filter(self._is_sparse, texts):
             filled = self._labelled.filled(self._readings[name].value)
@@ -88,7 +104,24 @@ class Profile:
             closer.sample([name])
             self.samples |= closer.samples
             wordings |= self._wordings(filled, [name])
-        return {name: self._verdict(name, wordings.get(name, Wording())) for name in columns}
+
+        spelt = {name: family for name in texts if (family := _spelt(name, self.samples[name]))}
+        for name, family in spelt.items():
+            self._readings[name], _ = converted(self._engine.syntax, self._readings[name], family)
+        self.measure({n: self._readings[n] for n in columns if self._family(n) in NUMBERS})
+        self.sample(n for n, ends in self.ranges.items() if all(end % 1 == 0 for end in ends))
+
+        verdicts = {}
+        for name in columns:
+            kind, reason = self._kind(name, wordings.get(name, Wording()))
+            flaw = self._flaw(name, kind)
+            verdicts[name] = Verdict(
+                kind, flaw or reason + ", held as text" * (name in spelt), not flaw
+            )
+        return verdicts
+
+    def _family(self, name: str) -> Family:
+        return self._readings[name].family
 
     def _is_sparse(self, name: str) -> bool:
         return self._labelled.count > self._rows and self.samples[name].filled < _FEWEST_TO_JUDGE
@@ -102,47 +135,47 @@ class Profile:
             wordings |= {some[index]: Wording(*rest) for index, *rest in self._engine.fetch(query)}
         return wordings
 
-    def _verdict(self, name: str, wording: Wording) -> Verdict:
-        family = self._readings[name].family
+    def _kind(self, name: str, wording: Wording) -> tuple[str, str]:
+        """And the reason for it."""
+        family = self._family(name)
         if family in NUMBERS:
-            verdict = Verdict("binned", "numbers")
-        elif family in TIMES:
-            verdict = Verdict("calendar", "dates" if family is Family.DATE else "timestamps")
-        elif family is Family.LIST:
-            verdict = Verdict("multinomial", "lists of tokens")
-        elif family is Family.TEXT and _is_numeric(self.samples[name]):
-            verdict = Verdict("binned", "numbers, held as text")
-        elif family is Family.TEXT and _is_text(self.samples[name], wording):
-            verdict = Verdict("multinomial", f"text of about {wording.words:.0f} words")
-        else:
-            verdict = Verdict("categorical", "true or false" if family is Family.BOOLEAN else "")
-        if flaw := self._flaw(name, verdict.kind):
-            return Verdict(verdict.kind, flaw, usable=False)
-        return verdict if verdict.reason else Verdict(verdict.kind, "values that repeat")
+            return "binned", "numbers"
+        if family in TIMES:
+            return "calendar", "dates or times"
+        if family is Family.LIST:
+            return "multinomial", "lists of tokens"
+        if family is Family.TEXT and _is_text(self.samples[name], wording):
+            return "multinomial", f"text of about {wording.words:.0f} words"
+        return "categorical", "true or false" if family is Family.BOOLEAN else "values that repeat"
 
     def _flaw(self, name: str, kind: str) -> str:
         """Why a column can tell nothing, if so. A sample only raises the suspicion."""
-        family, sample = self._readings[name].family, self.samples.get(name, Sample())
-        if family in NUMBERS:
-            if name not in self.ranges:
-                return "empty"
-            low, high = self.ranges[name]
-            if low == high:
-                return "constant"
-            if family is Family.INTEGER and sample.values == sample.filled:
-                filled, values = self._distinct(name, sample)
-                # Measurements this dense would repeat about ten times by chance.
-                dense = filled >= _FEWEST_FOR_ID and filled**2 >= 20 * (high - low)
-                if values == filled and (dense or _ID_NAME.search(name)):
-                    return "identifier: every value differs"
+        family, sample = self._family(name), self.samples.get(name)
+        if family in NUMBERS and name not in self.ranges:
+            return "empty"
+        if family in NUMBERS and len(set(self.ranges[name])) == 1:
+            return "constant"
+        if sample is None:
             return ""
-        if sample.values <= 1 and (values := self._distinct(name, sample)[1]) <= 1:
-            return "constant" if values else "empty"
-        if kind == "categorical" and sample.values >= 0.95 * sample.filled:
+        if family not in NUMBERS and sample.values <= 1:
             filled, values = self._distinct(name, sample)
-            if values >= 0.95 * filled and (filled >= _FEWEST_FOR_ID or _ID_NAME.search(name)):
-                return "identifier: nearly every value differs"
-        return ""
+            if values == 1 and filled < self._labelled.count:
+                return "constant but for gaps, which are no evidence: fill them to use it"
+            if values <= 1:
+                return "constant" if values else "empty"
+        could_name = kind == "categorical" or (family in NUMBERS and not sample.fractions)
+        if not could_name or sample.values < _MOSTLY * sample.filled:
+            return ""
+        filled, values = self._distinct(name, sample)
+        if values < _MOSTLY * filled:
+            return ""
+        if family is Family.OTHER:
+            return "nearly every value differs: select numbers or text from it to use it"
+        if family in NUMBERS:
+            is_named = _ID_NAME.search(name) or _counts_rows(filled, values, *self.ranges[name])
+        else:
+            is_named = _ID_NAME.search(name) or filled >= _FEWEST_FOR_ID
+        return "identifier: nearly every value differs" if is_named else ""
 
     def _distinct(self, name: str, sample: Sample) -> tuple[int, int]:
         if self._labelled.count <= self._rows:
@@ -152,19 +185,36 @@ class Profile:
         return filled, values
 
 
-def _is_numeric(sample: Sample) -> bool:
-    """Whole numbers held as text are more likely codes, so this wants fractions."""
-    return sample.numeric == sample.values > 20 and sample.fractions > sample.values / 2
+def _counts_rows(filled: int, values: int, low: float, high: float) -> bool:
+    """Whether whole numbers that hardly repeat are serial numbers, rather than measurements."""
+    if filled < _FEWEST_TO_JUDGE / 2:  # A small table's years or ages may well all differ.
+        return filled >= _FEWEST_FOR_ID and low in (0, 1) and high <= 2 * filled
+    repeats_by_chance = filled**2 / (2 * (high - low))
+    return repeats_by_chance >= 10 * (filled - values + 1)
+
+
+def _spelt(name: str, sample: Sample) -> Family | None:
+    """What a column of text holds, if it is of more use as that than as categories."""
+    if sample.times and sample.times + sample.blanks == sample.values:
+        return Family.TIMESTAMP
+    if sample.values <= 20 or sample.numbers + sample.blanks < sample.values:
+        return None
+    # Whole numbers are more likely codes, unless they vary in length and seldom repeat.
+    amounts = (
+        sample.lengths > 1 and sample.singles > sample.filled / 2 and not _ID_NAME.search(name)
+    )
+    return Family.FLOAT if amounts or sample.fractions > sample.values / 2 else None
 
 
 def _could_be_text(sample: Sample) -> bool:
-    return sample.values > 1 and sample.length >= 2 and sample.numeric < sample.values
+    return sample.values > 1 and sample.longest >= 2 and sample.numbers < sample.values
 
 
 def _is_text(sample: Sample, wording: Wording) -> bool:
-    """Whether words would say more than whole values: these share words, and often are new."""
+    """Whether words would say more than whole values: these share words, and may yet be new."""
     if wording.words < 1.5 or wording.sharing < 0.5:
         return False
     often_new = sample.singles >= 0.1 * sample.filled
-    recombined = sample.values >= 10 and wording.vocabulary <= 1
+    all_met = not sample.singles and sample.filled >= 15 * sample.values
+    recombined = sample.values >= 10 and wording.vocabulary <= 1 and not all_met
     return often_new or recombined or wording.words >= 6

@@ -16,15 +16,15 @@ from sqlnb.errors import Error, listed
 from sqlnb.progress import log
 from sqlnb.queries.labelled import Labelled
 from sqlnb.queries.profile import label_tally
+from sqlnb.sources.files.notation import MISSING
 from sqlnb.sources.files.numbers import PLAIN_INTEGER
 from sqlnb.sources.source import Source
-from sqlnb.spec import NUMBERS, Family, Spec, Target
+from sqlnb.spec import FALSE, NUMBERS, TRUE, Family, Spec, Target
 from sqlnb.trees import Expr, case, cast, one_of, select, sql, user_col
 
 _FIRST_LOOK = 50_000  # rows; enough to refuse an identifier without grouping a whole table by it
 _MOST_SPELLINGS = 4 * limits.CLASSES
-_GAPS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "?", "\\n")
-_BOOLEANS = {"true": "true", "1": "true", "false": "false", "0": "false"}
+_GAPS = sorted(MISSING - {"none"})
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,10 @@ def read_labels(
         problem = f"no row with a label in {column.name!r}{usable}" if tally else "no rows"
         raise Error(f"There is nothing to go on: {source.description} has {problem}.")
 
-    classes = _classes(target, counts, known, case_option)
+    # A model of text labels may meet them again as numbers or booleans, or in a file as numerals.
+    typed = target.family is Family.TEXT and column.family in NUMBERS | {Family.BOOLEAN}
+    family = column.family if typed else target.family
+    classes = _classes(family, counts, known, case_option, column.name in list(source.readings))
     rows: Counter[str] = Counter()
     for spelling, name in classes.items():
         rows[name] += counts[spelling]
@@ -120,8 +123,8 @@ def place_of(spec: Spec, label: object, option: str) -> int:
     spelt = str(label)
     if spelt in spec.classes:
         return spec.classes.index(spelt) + 1
-    meanings = [_meaning(spec.target, spelling) for spelling in spec.classes]
-    if meanings.count(meaning := _meaning(spec.target, spelt)) == 1:
+    meanings = [_meaning(spec.target.family, spelling) for spelling in spec.classes]
+    if meanings.count(meaning := _meaning(spec.target.family, spelt)) == 1:
         return meanings.index(meaning) + 1
     raise Error(f"{option} names {label!r}, which is not a class. Use {listed(spec.labels)}.")
 
@@ -185,38 +188,45 @@ def _too_many(column: str) -> Error:
 
 
 def _classes(
-    target: Target, counts: Counter[str], known: Sequence[str], case_option: str | None
+    family: Family,
+    counts: Counter[str],
+    known: Sequence[str],
+    case_option: str | None,
+    numerals: bool,
 ) -> dict[str, str]:
     """The class of each spelling: the known one that means the same, or else the commonest."""
-    exact = case_option == "exact" and target.family is Family.TEXT
-    if exact:
+    if case_option == "exact" and family is Family.TEXT:
         return {spelling: spelling for spelling in counts}
     first: dict[Hashable, str] = {}
     classes = {}
     for spelling in [*known, *sorted(counts, key=lambda each: (-counts[each], each))]:
-        name = first.setdefault(_meaning(target, spelling), spelling)
-        if name != spelling and target.family is Family.TEXT and case_option is None:
+        meaning = _meaning(Family.DECIMAL if numerals else family, spelling)
+        name = spelling if spelling in known else first.get(meaning, spelling)
+        first.setdefault(meaning, spelling)
+        if name != spelling and family is Family.TEXT and case_option is None:
             raise Error(
-                f"The labels {name!r} and {spelling!r} differ only in case, spaces or Unicode "
-                'form. Train with case="fold" (--case fold) to make them one class, or with '
-                'case="exact" (--case exact) to keep them apart.'
+                f"The labels {name!r} and {spelling!r} differ only in how they are spelt. Train "
+                'with case="fold" (--case fold) to make them one class, or with case="exact" '
+                "(--case exact) to keep them apart."
             )
         if spelling in counts:
-            classes[spelling] = name if name in known else _respelt(target, name)
+            classes[spelling] = name if name in known else _respelt(family, name)
     return classes
 
 
-def _meaning(target: Target, spelling: str) -> Hashable:
+def _meaning(family: Family, spelling: str) -> Hashable:
     folded = unicodedata.normalize("NFC", spelling).strip(SPACES).lower().replace("ς", "σ")
-    if target.family in NUMBERS:
+    if family in NUMBERS:
         with suppress(ArithmeticError):
             return Decimal(folded)
-    return _BOOLEANS.get(folded, folded) if target.family is Family.BOOLEAN else folded
+    if family is Family.BOOLEAN and folded in TRUE + FALSE:
+        return str(folded in TRUE).lower()
+    return folded
 
 
-def _respelt(target: Target, spelling: str) -> str:
+def _respelt(family: Family, spelling: str) -> str:
     """A new class from a column of another type, spelt as the target's own type would."""
-    meaning = _meaning(target, spelling)
-    if target.family is Family.INTEGER and isinstance(meaning, Decimal) and meaning.is_finite():
+    meaning = _meaning(family, spelling)
+    if family is Family.INTEGER and isinstance(meaning, Decimal) and meaning.is_finite():
         return str(int(meaning)) if meaning == int(meaning) else spelling
-    return str(meaning) if target.family is Family.BOOLEAN else spelling
+    return str(meaning) if family is Family.BOOLEAN else spelling

@@ -96,6 +96,7 @@ def prepare(engine: Engine, source: Source, target_column: str, options: Options
         epsilon=options.epsilon,
         weight=options.weight,
         case=options.case,
+        notations=tuple(sorted({each.notation for each in chosen.readings.values()} - {""})),
     )
     spec = replace(spec, priors=_priors(spec, options.priors))
     rows = {name: labels.rows[name] for name in classes}

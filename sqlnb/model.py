@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from numbers import Integral
 from typing import Any
 
 from sqlnb import store, views
@@ -143,14 +144,16 @@ class Model(Displayed):
         check_values: bool = False,
     ) -> Any:
         """Per row, the `top` evidence (None for all) for the prediction over the runner-up."""
-        if top is not None and (not isinstance(top, int) or top < 1):
+        if top is not None and (not isinstance(top, Integral) or top < 1):
             raise Error(f"top must be a whole number from 1, or None for all, not {top!r}.")
         request, scorer = Request.parse(keep, prefix=prefix), self._scorer()
         names = [prefix + name for name in EXPLANATION_COLUMNS]
         with working("Reading"), scorer.open(source) as rows:
             chain = scorer.chain(rows, request.keep, names)
             readings = scorer.readings(rows, report=check_values or into is not None)
-            query = explanations(chain, scorer.card, readings, names, top, ordered=rows.ordered)
+            query = explanations(
+                chain, scorer.card, readings, names, top and int(top), ordered=rows.ordered
+            )
             return deliver(self._engine, rows, query, into, replace)
 
     def importance(self) -> Ranking:
@@ -188,6 +191,8 @@ class Model(Displayed):
         self, path: str | os.PathLike[str], source: Any = None, *, replace: bool = False
     ) -> None:
         """Write one HTML file about the model and, given a labelled source, how well it does."""
+        if not isinstance(path, str | os.PathLike):
+            raise Error(f"path must name the HTML file to write, not be {path!r}.")
         from sqlnb.report import write_report  # Its libraries are optional.
 
         write_report(self, path, source, replace=replace)

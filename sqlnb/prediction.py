@@ -53,7 +53,7 @@ class Request:
         threshold: Mapping[Any, float] | None = None,
         costs: Mapping[tuple[Any, Any], float] | None = None,
     ) -> Request:
-        if threshold and costs:
+        if threshold is not None and costs is not None:
             raise Error("threshold and costs each settle the decision. Give only one of them.")
         if not isinstance(prefix, str):
             raise Error(f"prefix must be text, not {prefix!r}.")
@@ -100,7 +100,7 @@ class Scorer:
         return self.card.spec
 
     def open(self, source: object) -> AbstractContextManager[Source]:
-        return open_source(self.engine, source, self.spec.families)
+        return open_source(self.engine, source, self.spec)
 
     def readings(self, source: Source, *, report: bool = False) -> dict[str, Reading]:
         """With `report`, say so if most of a feature's values are new to the model."""

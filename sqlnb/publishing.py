@@ -45,7 +45,7 @@ def publish(
             record = replace(record, views={view: how for view, (how, _) in followers.items()})
             # Listed before the commit, so as not to take in the work of a later writer.
             outdated = store.revisioned_tables(engine, name, old)
-            engine.write_record(name + RECORD, record.row())
+            store.write(engine, record)
             for view, (_, query) in followers.items():
                 engine.replace(engine.resolve(view), query, "VIEW")
             for suffix, query in public.items():

@@ -12,6 +12,7 @@ from sqlnb.features import KINDS
 from sqlnb.features.gaussian import centre_and_unit
 from sqlnb.inference import Profile, Verdict
 from sqlnb.options import AUTO, Options
+from sqlnb.queries.explanations import EXPLANATION_COLUMNS
 from sqlnb.queries.histogram import Range
 from sqlnb.queries.labelled import Labelled
 from sqlnb.sources.conforming import conformed
@@ -71,6 +72,9 @@ def select_features(
     for feature in gaussians:
         centre, unit = centre_and_unit(*profile.ranges.get(feature.column, (0.0, 0.0)))
         features[feature.id] = replace(feature, centre=centre, unit=unit)
+    for feature in categorical:
+        if feature.family is Family.TEXT:
+            features[feature.id] = replace(feature, truths=profile.samples[feature.column].truths)
     return Selection(
         tuple(features),
         left_out,
@@ -99,6 +103,8 @@ def _candidates(
         kinds = {source.column(name).name: kind for name, kind in options.features.items()}
         for name in kinds.keys() & reserved:
             raise Error(f"{name!r} is {reserved[name]}, so it cannot be a feature. Leave it out.")
+        for name in kinds.keys() & left_out:
+            raise Error(f"{name!r} is in both features and exclude. Take it out of one.")
     kinds = {name: kind for name, kind in kinds.items() if name not in left_out}
     if len(kinds) > limits.FEATURES:
         raise Error(
@@ -109,16 +115,20 @@ def _candidates(
 
 
 def _earlier_outputs(source: Source) -> list[str]:
-    """The columns of fill, and those of predict under any prefix, which come as a set."""
+    """The columns of fill, and the sets that predict and explain add, under any prefix."""
     names = [column.name for column in source.columns]
-    prefixes = [
-        name.removesuffix("prediction")
-        for name in names
-        if name.endswith("prediction") and name.removesuffix("prediction") + "probability" in names
-    ]
-    patterns = [f"{re.escape(each)}(prediction|probability(_.*)?)" for each in prefixes]
-    own = re.compile("|".join([*patterns, ".*_sqlnb_(guess|probability)"]), re.S)
-    return [name for name in names if own.fullmatch(name)]
+    own = [name for name in names if name.endswith(("_sqlnb_guess", "_sqlnb_probability"))]
+    for prefix in (
+        name.removesuffix("prediction") for name in names if name.endswith("prediction")
+    ):
+        pattern = re.compile(f"{re.escape(prefix)}probability(_.*)?", re.S)
+        if probabilities := list(filter(pattern.fullmatch, names)):
+            explained = EXPLANATION_COLUMNS if f"{prefix}runner_up" in names else ["prediction"]
+            own += [
+                *probabilities,
+                *(prefix + name for name in explained if prefix + name in names),
+            ]
+    return own
 
 
 def _read(source: Source, name: str, kind: str) -> Reading:

@@ -29,6 +29,7 @@ class Family(StrEnum):
 
 NUMBERS = frozenset({Family.INTEGER, Family.DECIMAL, Family.FLOAT})
 TIMES = frozenset({Family.DATE, Family.TIMESTAMP, Family.INSTANT})
+TRUE, FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
 
 _PARSERS: dict[Family, Callable[[str], Any]] = {
     Family.BOOLEAN: lambda text: bool(["false", "true"].index(text)),
@@ -74,6 +75,7 @@ class Feature:
     cuts: tuple[float, ...] = ()
     centre: float = 0.0  # subtracted from a Gaussian, so that a large offset costs no digits
     unit: float = 1.0  # divides a Gaussian, so that its square stays in range
+    truths: tuple[str, ...] = ()  # its two values, if they are text for false and true
     part: str = ""
     parents: tuple[int, ...] = ()
     # The rest is chosen by tuning.
@@ -101,6 +103,7 @@ class Spec:
     priors: str | Mapping[str, float] | None = None
     weight: str | None = None
     case: str | None = None
+    notations: tuple[str, ...] = ()  # the decimal marks and date formats of a training file
     tuned: bool = False
     consensus: float = 0.0
     bias: Mapping[str, float] = field(default_factory=dict)  # learnt, added to the log prior
@@ -138,6 +141,6 @@ class Spec:
 
         fields = json.loads(text)
         fields["target"] = Target(**frozen(fields["target"]))
-        fields["classes"] = tuple(fields["classes"])
+        fields |= {name: tuple(fields[name]) for name in ("classes", "notations")}
         fields["features"] = tuple(Feature(**frozen(each)) for each in fields["features"])
         return cls(**fields)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import re
+import secrets
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +16,7 @@ from typing import Any
 from sqlnb.engines.base import Engine, Name
 from sqlnb.errors import Error, suggestion
 from sqlnb.learning import Learnt
-from sqlnb.queries import weights
+from sqlnb.queries import public_tables, weights
 from sqlnb.queries.counting import COUNT_COLUMNS
 from sqlnb.queries.scorecard import Scorecard, small_weights
 from sqlnb.spec import Spec
@@ -30,7 +31,7 @@ PUBLIC_COLUMNS = {
     "_joint_counts": ["feature", "value", "class", "n", "smoothed_n", "log_likelihood"],
 }
 _VERSION_COLUMN = "sqlnb_format_version"
-_REVISIONED = "_nb_[0-9a-f]{8}_(counts|weights|fitted|class|joint)"
+_REVISIONED = "_nb_[0-9a-f]{8}_(counts|weights|fitted|class|joint|record)"
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,16 @@ def check_whole(engine: Engine, record: Record) -> None:
             )
 
 
+def write(engine: Engine, record: Record) -> None:
+    """The commit. A record too long for a view goes in a table, which the view then reads."""
+    row = record.row()
+    if engine.longest_record and len(engine.syntax.render(row)) > engine.longest_record:
+        holder = record.name + f"_nb_{secrets.token_hex(4)}_record"
+        engine.run(engine.creation(holder, row))
+        row = select(["*"], from_=holder.table)
+    engine.write_record(record.name + RECORD, row)
+
+
 def current_revision(engine: Engine, name: Name) -> str | None:
     """A quick look at a record that is known to have existed."""
     with suppress(Error, ValueError):
@@ -172,7 +183,7 @@ def private_queries(engine: Engine, record: Record, learnt: Learnt) -> dict[Name
 
 def public_queries(engine: Engine, record: Record) -> dict[str, Query]:
     """By suffix."""
-    builders = weights.class_counts, weights.joint_counts
+    builders = public_tables.class_counts, public_tables.joint_counts
     return {
         suffix: build(engine.syntax, record.spec, record.learnt.counts)
         for suffix, build in zip(PUBLIC_COLUMNS, builders, strict=True)

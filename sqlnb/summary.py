@@ -111,5 +111,5 @@ def _details(spec: Spec, feature: Feature, size: int) -> str:
     if feature.alpha is not None:
         details.append(f"alpha {feature.alpha:.3g}")
     if spec.tuned:
-        details.append(f"weight {feature.strength:.2f}")
+        details.append(f"strength {feature.strength:.2f}")
     return "; ".join(details)

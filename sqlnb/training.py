@@ -10,6 +10,7 @@ from typing import Any
 from sqlnb import store
 from sqlnb.delivery import Destination, deliver
 from sqlnb.engines import engine_for
+from sqlnb.errors import listed
 from sqlnb.labels import is_unlabelled
 from sqlnb.learning import Learnt, Lesson, counted, prepare
 from sqlnb.model import Model, replaceable
@@ -79,7 +80,10 @@ def classify(
             unlabelled = is_unlabelled(engine.syntax, rows, learnt.spec.target)
             query = scorer.predictions(rows, request, where=unlabelled)
             if lesson.labelled.complete:
-                log.warning("Every row has a label, so there is nothing to predict.")
+                log.warning(
+                    f"Every row has one of the labels {listed(learnt.spec.classes)}, so there is "
+                    "nothing to predict. Leave a row's label empty to have it predicted."
+                )
             else:
                 others = changed(rows, rows=select(["*"], from_=rows.rows, where=unlabelled))
                 scorer.readings(others, report=True)

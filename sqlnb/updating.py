@@ -13,10 +13,10 @@ from sqlnb.labels import in_order, read_labels
 from sqlnb.learning import Learnt, Lesson, check_size
 from sqlnb.progress import log
 from sqlnb.queries.counting import CLASS_TOTAL
-from sqlnb.queries.merging import merged, negated, overdrawn, remaining, stranded
+from sqlnb.queries.merging import blurred, merged, negated, overdrawn, remaining, stranded
 from sqlnb.sources.conforming import conformed
 from sqlnb.sources.opening import open_stable
-from sqlnb.spec import Family, Spec
+from sqlnb.spec import Spec
 from sqlnb.summary import class_sizes
 from sqlnb.trees import Relation
 
@@ -47,8 +47,7 @@ def changed(
         )
     before = {name: rows for name, (rows, _) in class_sizes(engine, old.counts).items()}
     with ExitStack() as tables:
-        weight = {} if spec.weight is None else {spec.weight: Family.FLOAT}
-        source = tables.enter_context(open_stable(engine, given, spec.families | weight))
+        source = tables.enter_context(open_stable(engine, given, spec))
         labels = read_labels(
             engine,
             source,
@@ -66,6 +65,11 @@ def changed(
             _check_forgettable(engine, spec, sums)
         learnt = replace(old, counts=remaining(sums))
         after = {name: rows for name, (rows, _) in class_sizes(engine, learnt.counts).items()}
+        if new := sorted(after.keys() - before):
+            log.warning(f"The batch brings new classes: {listed(new)}.")
+            if source.column(spec.target.column).type != spec.target.type:
+                # They may not fit an enum or a narrow number, so take the widest type of the kind.
+                spec = replace(spec, target=replace(spec.target, type=""))
         learnt = replace(learnt, spec=_with_classes(spec, after))
         check_size(engine, learnt)
         yield learnt, Change(sum(before.values()), sum(after.values()))
@@ -84,6 +88,11 @@ def _check_forgettable(engine: Engine, spec: Spec, sums: Relation) -> None:
         raise Error(
             f"Forgetting these rows would take a count below zero ({cell}), so the model cannot "
             "have learnt from them all. Nothing was changed. Give rows exactly as they were learnt."
+        )
+    for (feature,) in engine.fetch(blurred(sums)):
+        raise Error(
+            f"These rows lie so far out in {spec.features[feature].name!r} that the others' "
+            "variance was lost in adding them. Nothing was changed. Train again without them."
         )
 
 

@@ -40,7 +40,7 @@ def create(
             raise Error(f"Another writer changed model {str(record.name)!r}. Try again.")
         engine.replace(name, query, "VIEW")
         listed = now.views | {str(name): {"source": source, "request": asdict(request)}}
-        engine.write_record(record.name + store.RECORD, replace(now, views=listed).row())
+        store.write(engine, replace(now, views=listed))
 
 
 def alive(engine: Engine, record: Record) -> list[str]:

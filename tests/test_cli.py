@@ -117,7 +117,7 @@ def test_sql_changes_nothing(sqlnb, tmp_path):
         ("train m friut.csv --target kind", 1, "no file 'friut.csv'"),
         ("predict m fruit.csv", 1, "no model 'm'"),
         ("list --db shop.duckdb", 1, "no database 'shop.duckdb'"),
-        ("list --db fruit.csv/x", 1, "no database"),
+        ("train m fruit.csv --target kind --db fruit.csv", 1, "is a data file"),
         ("list --db mysql://shop", 1, "cannot connect to a mysql:// address"),
         ("classify fruit.csv --target kind --prior apple", 2, "CLASS=P"),
         ("classify fruit.csv --target kind --output fruit.csv", 1, "already exists"),

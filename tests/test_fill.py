@@ -81,3 +81,12 @@ def test_a_table_with_a_key_and_an_enum(duck):
     duck.run(f"INSERT INTO t FROM {fruit(duck)}")
     assert sqlnb.train(duck.con, "m", "t", **FRUIT).fill("t") == 2
     assert [row["kind"] for row in duck.rows("FROM t", by="id")[6:]] == ["apple", "pear"]
+
+
+def test_a_column_that_would_round_the_classes_is_refused(duck):
+    model = sqlnb.train(duck.con, "m", duck.table("t", x=["p", "q"], y=[0.4, 1.4]), target="y")
+    duck.run("CREATE TABLE whole AS SELECT 'p' AS x, NULL::INT AS y")
+    duck.run("CREATE TABLE tenths AS SELECT 'p' AS x, NULL::DECIMAL(4, 1) AS y")
+    with pytest.raises(sqlnb.Error, match="INTEGER, which cannot hold"):
+        model.fill("whole")
+    assert model.fill("tenths") == 1

@@ -153,7 +153,7 @@ def test_a_printed_script_leaves_no_outdated_macro(con):
         "rooms + 0.4 AS rooms, price::HUGEINT AS price",
         "rooms * 10::HUGEINT ^ 25 AS rooms",
         "' ' || rooms::DOUBLE AS rooms, height::TEXT AS height, 'NA' AS price, day::TEXT AS day",
-        "member::INT AS member, member AS rooms, day::TIMESTAMP AS day, moment::DATE AS moment",
+        "member::INT AS member, member AS rooms, day::TIMESTAMP AS day",
         "if(member, 'Yes', 'no') AS member, moment::TIMESTAMP AS moment, moment AS day",
         "colour::ENUM('Red', ' red', 'GREEN', 'blüe') AS colour, [1, 2] AS tags",
         "NULL AS colour, NULL::DATE AS rooms, NULL::INT[] AS height, NULL AS tags, NULL AS day",

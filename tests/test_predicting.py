@@ -172,3 +172,20 @@ def test_the_sql_of_a_call_changes_nothing_and_does_the_same(duck):
     query = sqlnb.sql_of(sqlnb.load(duck.con, "by_hand").predict, "SELECT 'a\n b' AS s, * FROM t")
     expected = [row | {"s": "a\n b"} for row in duck.rows(model.predict("t"), by="id")]
     assert duck.rows(duck.run(query), by="id") == [pytest.approx(row) for row in expected]
+
+
+def test_a_date_says_nothing_about_the_hour(duck):
+    duck.run(
+        """CREATE TABLE t AS SELECT DATE '2024-03-05' + INTERVAL (i) HOUR AS at_, i < 3 AS night
+           FROM range(24) r(i); CREATE TABLE days AS SELECT DATE '2024-03-05' AS at_"""
+    )
+    model = sqlnb.train(duck.con, "m", "t", target="night")
+    assert duck.rows(model.predict("days"))[0]["probability"] == pytest.approx(21 / 24)
+    with pytest.raises(Exception, match="time of day"):
+        duck.run("FROM m_predict('days')").fetchall()
+
+
+def test_json_has_null_for_what_it_cannot_spell(duck, tmp_path):
+    model = sqlnb.train(duck.con, "m", fruit(duck), **FRUIT)
+    model.predict("SELECT 'red' AS colour, 'nan'::DOUBLE AS x", into=tmp_path / "out.json")
+    assert json.loads((tmp_path / "out.json").read_text())[0]["x"] is None

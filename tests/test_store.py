@@ -4,7 +4,20 @@ import duckdb
 import pytest
 
 import sqlnb
-from tests.data import FRUIT, MIXED, assert_close, fruit, mixed_rows, mixed_table, predicted
+from tests import reference
+from tests.conftest import FIXTURES
+from tests.data import (
+    BINS,
+    FRUIT,
+    KINDS,
+    MIXED,
+    assert_close,
+    fruit,
+    matrix,
+    mixed_rows,
+    mixed_table,
+    predicted,
+)
 
 
 def test_load_list_replace_and_drop(db):
@@ -108,3 +121,14 @@ def test_models_in_other_schemas_and_databases(duck):
         sqlnb.train(duck.con, name, "main.fruit", **FRUIT)
         assert len(duck.rows(sqlnb.load(duck.con, name).predict("fruit"))) == 8
     assert sqlnb.list_models(duck.con) == ["ml.m", "other.main.m"]
+
+
+def test_models_of_format_version_1_open_whole(duck):
+    duck.con.execute((FIXTURES / "format_1.sql").read_text())
+    plain, tuned = sqlnb.load(duck.con, "plain"), sqlnb.load(duck.con, "tuned")
+    rows = duck.rows("FROM mixed", by="id")
+    plain.update("mixed")
+    _, expected = reference.probabilities(rows * 2, "label", rows, KINDS, bins=BINS, weight="w")
+    assert_close(predicted(duck, plain, "mixed"), expected)
+    assert_close(predicted(duck, tuned, "crossed"), matrix(duck.rows("FROM tuned_said", by="id")))
+    assert tuned.evaluate("crossed").accuracy == 1

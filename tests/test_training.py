@@ -2,6 +2,7 @@
 
 from datetime import date
 from decimal import Decimal
+from itertools import permutations
 
 import numpy as np
 import pyarrow as pa
@@ -218,3 +219,75 @@ def test_na_is_a_missing_label_only_among_a_files_numbers(duck, tmp_path, labels
     (file := tmp_path / "t.csv").write_text("\n".join(["x,y", *lines]))
     assert sqlnb.train(duck.con, "m", file, target="y").classes == classes
     assert len(duck.rows(sqlnb.classify(duck.con, file, target="y"))) == ("NA" not in classes)
+
+
+RANDOM = np.random.default_rng(0)
+ROUTES = [f"{a} to {b}" for a, b in permutations(["Oslo", "Rome", "Lima", "Baku"], 2)]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "verdict"),
+    [
+        ("seq", [*range(300), 7], "identifier"),
+        ("customer_id", [*map(float, range(1000, 90_000, 890)), None], "identifier"),
+        ("customer", [Decimal(k) for k in range(500, 700)], "identifier"),
+        ("row", [str(k) for k in range(200)], "identifier"),
+        ("age", list(range(22, 54)), "binned"),
+        ("income", [str(k) for k in RANDOM.integers(5_000, 200_000, size=100)], "binned"),
+        ("zip", [f"{k % 40:05}" for k in range(200)], "categorical"),
+        ("day", [f"2024-{1 + k % 12:02}-{1 + k % 28:02}" for k in range(80)], "calendar"),
+        ("route", ROUTES * 20, "categorical"),
+        ("note", [f"ticket {k} is about topic{k % 2} again" for k in range(99)], "multinomial"),
+        ("ticked", ["x", None] * 10, "constant but for gaps"),
+    ],
+)
+def test_what_a_column_is_taken_for(duck, name, values, verdict):
+    labels = np.arange(len(values)) % 2
+    duck.table("t", {name: values, "other": labels == 1, "y": labels})
+    model = sqlnb.train(duck.con, "m", "t", target="y")
+    assert (model.features | model.summary().left_out)[name].startswith(verdict)
+
+
+def test_flags_of_0_and_1_count_as_booleans_do(duck):
+    labels = np.arange(60) % 2
+    flags = {f"x{k}": RANDOM.random(60) < 0.42 + 0.16 * labels for k in range(10)}
+    duck.table("b", id=range(60), y=labels, **flags)
+    duck.table("i", id=range(60), y=labels, **{name: 1 * flag for name, flag in flags.items()})
+    assert_close(*(predicted(duck, sqlnb.train(duck.con, f"m{t}", t, target="y"), t) for t in "bi"))
+
+
+def test_explanations_are_not_learnt_from(duck):
+    sqlnb.train(duck.con, "m", fruit(duck), **FRUIT).explain("fruit", into="why", prefix="x_")
+    assert set(sqlnb.train(duck.con, "n", "why", target="kind").features) == {"colour"}
+
+
+def test_a_file_and_duckdbs_reading_of_it_are_the_same_to_a_model(duck, tmp_path):
+    """DuckDB takes yes and no for booleans. The header comes again where two files were joined."""
+    (file := tmp_path / "t.csv").write_text(text := "id,member,y\n1,Yes,yes\n2,No,no\n3,No,no\n")
+    (twice := tmp_path / "twice.csv").write_text(text * 2)
+    model = sqlnb.train(duck.con, "m", twice, target="y", features=["member"])
+    duck.run(f"CREATE TABLE t AS FROM '{file}'")
+    expected = predicted(duck, model, file)
+    assert_close(predicted(duck, model, "t"), expected)
+    assert_close(
+        duck.run("SELECT probability FROM m_predict('t')").fetchall(), expected.max(1)[:, None]
+    )
+    model.update("t")
+    assert model.summary().classes == {"no": 6, "yes": 3}
+
+
+def test_a_scoring_file_is_read_in_the_notation_of_the_training_file(duck, tmp_path):
+    (train := tmp_path / "a.tsv").write_text("x\ty\n1.200\ta\n900\ta\n10.500,5\tb\n12.250\tb\n")
+    model = sqlnb.train(duck.con, "m", train, target="y", bins={"x": [6000]})
+    (same := tmp_path / "b.tsv").write_text("id\tx\n1\t12.250\n")
+    (doubtful := tmp_path / "c.csv").write_text("id,x\n1,12.250\n")
+    assert duck.rows(model.predict(same))[0]["prediction"] == "b"
+    with pytest.raises(sqlnb.Error, match="ambiguous.*--decimal"):
+        model.predict(doubtful)
+
+
+def test_numerals_that_differ_only_in_spelling_need_a_choice(duck, tmp_path):
+    (file := tmp_path / "t.csv").write_text("x,y\np,1\np,1.0\nq,0\nq,0\np,1\n")
+    with pytest.raises(sqlnb.Error, match="'1' and '1.0'"):
+        sqlnb.train(duck.con, "m", file, target="y")
+    assert sqlnb.train(duck.con, "m", file, target="y", case="fold").classes == [0, 1]

@@ -1,5 +1,6 @@
 """Update equals retraining, and forget undoes update."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -118,3 +119,29 @@ def test_concurrent_updates_all_count_or_fail_clearly(duck):
     assert done >= 1
     assert model.summary().rows == 6 + 6 * done
     assert len(duck.names()) == tables
+
+
+def test_an_outlier_is_forgotten_rightly_or_not_at_all(db):
+    db.table("t", id=range(40), y=[0, 1] * 20, x=[k % 2 + math.sin(k) for k in range(40)])
+    model = sqlnb.train(db.con, "m", "t", target="y", features={"x": "gaussian"})
+    expected = predicted(db, model, "t")
+    near, far = (f"SELECT 1 AS y, CAST({x} AS DOUBLE) AS x" for x in (999, 99_999_999))
+    model.update(near)
+    model.forget(near)
+    assert_close(predicted(db, model, "t"), expected)
+    model.update(far)
+    with pytest.raises(sqlnb.Error, match="so far out in 'x'"):
+        model.forget(far)
+
+
+@pytest.mark.parametrize(
+    ("labels", "new"),
+    [("['p', 'q']::ENUM('p', 'q')[]", "'r'"), ("[1, 2]::TINYINT[]", "300"), ("[1.5, 2.5]", "1.25")],
+)
+def test_a_new_class_need_not_fit_the_targets_type(duck, labels, new):
+    model = sqlnb.train(
+        duck.con, "m", f"SELECT unnest(['a', 'b']) x, unnest({labels}) y", target="y"
+    )
+    model.update(batch := f"SELECT 'c' AS x, {new} AS y")
+    (row,) = duck.rows(model.predict(batch))
+    assert row["prediction"] == row["y"]

@@ -155,6 +155,7 @@ def forget(session: Session, name: str, source: str) -> None:
         "--dialect", required=True, help="duckdb, postgres, spark, snowflake or bigquery."
     ),
     options.predictions,
+    options.show_sql,  # which is all that it ever does
 )
 def export(session: Session, name: str, table: str, **given: Any) -> None:
     """Print one SELECT that scores TABLE without the model's tables."""

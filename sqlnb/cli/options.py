@@ -95,6 +95,7 @@ training = together(
     click.option("--target", required=True, metavar="COL", help="The column of labels."),
     _repeated(
         "--feature",
+        "--features",
         "features",
         shape="COL[=KIND]",
         parse=_features,

@@ -15,7 +15,7 @@ import sqlnb
 from sqlnb.cli import options, printing
 from sqlnb.engines import engine_at
 from sqlnb.engines.base import Engine
-from sqlnb.sources.files import is_file
+from sqlnb.sources.files import is_file, looks_like_file
 
 DEFAULT_DATABASE = "sqlnb.duckdb"
 _FILE_OPTIONS = ("encoding", "delimiter", "decimal", "date_format", "sheet")
@@ -37,6 +37,8 @@ class Session:
         """A database file is made only for a command that `creates` something from nothing."""
         address = self._address or DEFAULT_DATABASE
         engine, read_only = engine_at(address), self._rehearses or not (writes or creates)
+        if engine.reads_files and looks_like_file(address):  # DuckDB would keep nothing in it.
+            raise sqlnb.Error(f"{address!r} is a data file. Give --db a database, or leave it out.")
         is_new = engine.reads_files and not Path(address).exists()
         if is_new:
             if self._address not in (None, ":memory:") and not creates:

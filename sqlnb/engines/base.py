@@ -77,6 +77,7 @@ class Reading:
 
     family: Family
     value: Expr
+    notation: str = ""  # the decimal mark or date format, if it is read from a file's text
 
 
 class Engine(ABC):
@@ -85,6 +86,7 @@ class Engine(ABC):
     syntax: Syntax
     transactional: ClassVar[bool] = True
     record_kind: ClassVar[Kind] = "TABLE"  # whichever it can replace in one step
+    longest_record: ClassVar[int | None] = None  # characters, if it is a view
     keeps_order: ClassVar[bool] = False  # whether its data frames have an order of rows
     reads_files: ClassVar[bool] = False
     has_macros: ClassVar[bool] = False

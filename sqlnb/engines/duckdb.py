@@ -55,6 +55,7 @@ _REMEDIES = {
     "Could not set lock": "Another process has the database open. Close it, or wait for it.",
     "No space left": "Free some disk space, and try again.",
     "Out of Memory": "Raise DuckDB's memory_limit, or give it a temp_directory to spill to.",
+    "Table with name": "If it is a data frame in Python, give the frame itself as the source.",
     "read-only": "Open the database for writing.",
     "onflict": "Another writer changed it first. Try again.",
     "Schema with name": 'Create the schema, or put a name that holds a dot in "double quotes".',
@@ -249,8 +250,9 @@ class DuckDB(Engine):
                 self.connection.register(str(name), data)
             except duckdb.Error as error:
                 raise Error(
-                    f"DuckDB cannot read this {type(data).__name__}. Give a table name, a SELECT "
-                    "statement, a file, a data frame, or a relation of the same connection."
+                    f"DuckDB cannot read this {type(data).__name__}: {str(error).splitlines()[0]}\n"
+                    "Give a table name, a SELECT statement, a file, a relation of the same "
+                    "connection, or a data frame whose columns are of plain types."
                 ) from error
             cleanup.callback(self._unregister, name)
             table = name.table

@@ -31,6 +31,8 @@ class Histogram:
 
 def mdl_cuts(histogram: Histogram) -> tuple[float, ...]:
     """Split, most informative cut first, while a cut saves more than it takes to describe."""
+    if len(histogram.lows) == 2 and (histogram.lows == histogram.highs).all():
+        return (histogram.cut_before(1),)  # A flag has no cut to choose, and so none to justify.
     running = np.vstack([np.zeros(histogram.counts.shape[1]), histogram.counts.cumsum(axis=0)])
     candidates: list[tuple[float, int, int, int]] = []
 

@@ -42,6 +42,8 @@ class Form:
     family: Family
     type: str
     is_count: bool = False
+    has_hours: bool = False
+    truths: tuple[str, ...] = ()
 
     def of(self, x: Expr, name: Expr) -> Expr:
         """The value of the column `x`, or an error that calls it `name`."""
@@ -52,6 +54,9 @@ class Form:
 
         unfit = refusal(f"the model needs {NOUNS[self.family]}. Cast or correct it")
         value = self.by_type(x, lambda misfit, value: case([(misfit, unfit)], value))
+        if self.has_hours:
+            timeless = refusal("the model needs the time of day too")
+            value = case([(is_of(type_of(x), Family.DATE), timeless)], value)
         if not self.is_count:
             return value
         negative = refusal("a count cannot be negative. Correct it")
@@ -61,7 +66,7 @@ class Form:
         """`checked` joins the test for a value that does not fit with the value itself."""
         alike: dict[Expr, list[Family]] = {}
         for found in Family:
-            reading, misfit = converted(SYNTAX, self._bindable(x, found), self.family)
+            reading, misfit = converted(SYNTAX, self._bindable(x, found), self.family, self.truths)
             value = self._typed(reading)
             alike.setdefault(value if misfit is None else checked(misfit, value), []).append(found)
         *known, (default, _) = sorted(alike.items(), key=lambda each: Family.OTHER in each[1])
@@ -112,11 +117,11 @@ def _form(card: Scorecard, feature: Feature) -> Form:
     family = Family.TIMESTAMP if feature.family is Family.INSTANT else feature.family
     if feature.kind != "categorical":
         is_count = KINDS[feature.kind].counts_things and family in NUMBERS
-        return Form(
-            Family.FLOAT if family in NUMBERS else family, TYPES.get(family, "text"), is_count
-        )
+        has_hours = feature.part == "hour" and card.sizes.get(feature.id, 0) > 1
+        family = Family.FLOAT if family in NUMBERS else family
+        return Form(family, TYPES.get(family, "text"), is_count, has_hours)
     if family not in NUMBERS:
-        return Form(family, "text")
+        return Form(family, "text", truths=feature.truths)
     # Whole numbers are the quickest to look up, but an update may have brought fractions.
     if family is Family.INTEGER and all(map(is_bigint, card.tables.get(feature.id, [""]))):
         return Form(Family.INTEGER, "bigint")

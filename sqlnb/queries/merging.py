@@ -5,6 +5,10 @@ from collections.abc import Sequence
 from sqlnb.queries.counting import CLASS_TOTAL, COUNT_COLUMNS
 from sqlnb.trees import Query, Relation, Stages, col, one_of, select, sql, union_all
 
+_CLEAN_M2 = (
+    "CASE WHEN row_count > 1 AND m2 > 1e-13 * gross_m2 THEN m2 WHEN m2 IS NOT NULL THEN 0 END"
+)
+
 
 def negated(counts: Relation) -> Query:
     signed = {"row_count", "n", "m2"}
@@ -47,11 +51,7 @@ def merged(*counts: Relation) -> Query:
 
 def remaining(merged_counts: Relation) -> Query:
     """The cells of `merged` that still have rows, free of rounding residues."""
-    tidy = {
-        "n": "greatest(n, 0) AS n",
-        "m2": """CASE WHEN row_count > 1 AND m2 > 1e-15 * gross_m2 THEN m2
-                      WHEN m2 IS NOT NULL THEN 0 END AS m2""",
-    }
+    tidy = {"n": "greatest(n, 0) AS n", "m2": f"{_CLEAN_M2} AS m2"}
     columns = [tidy.get(name, name) for name in COUNT_COLUMNS]
     return select(columns, from_=merged_counts, where=sql("row_count > 0"))
 
@@ -84,3 +84,25 @@ def stranded(merged_counts: Relation, wordy: Sequence[int]) -> Query:
         many_per_row=one_of(col("feature"), wordy),
     )
     return select(["feature", "'' AS value", "class"], from_=totals, where=too_many, limit=1)
+
+
+def blurred(merged_counts: Relation) -> Query:
+    """A Gaussian feature of `merged`, if any, whose variance is lost in the rounding of the sum.
+
+    That is what taking away a far outlier leaves. A variance that comes to nothing may truly be
+    so, and is judged by the spread of the whole feature.
+    """
+    by_feature = "OVER (PARTITION BY feature)"
+    kept = select(
+        ["feature", "row_count", "n", "mean", "gross_m2"],
+        m2=sql(_CLEAN_M2),
+        centre=sql(f"sum(n * mean) {by_feature} / sum(n) {by_feature}"),
+        from_=merged_counts,
+        where=sql("mean IS NOT NULL AND row_count > 0 AND n > 0"),
+    )
+    spread = f"sum(m2 + n * (mean - centre) * (mean - centre)) {by_feature}"
+    scaled = select(["*", f"CASE WHEN m2 > 0 THEN m2 ELSE {spread} END AS scale"], from_=kept)
+    lost = sql(
+        "row_count > 1 AND scale BETWEEN 1e-26 * gross_m2 AND 1e-10 * gross_m2 AND scale > 0"
+    )
+    return select(["feature"], from_=scaled, where=lost, limit=1)

@@ -22,6 +22,7 @@ from sqlnb.trees import (
 )
 
 NUMBER = "^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]{1,3})?$"
+TIME = "^[0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?)?$"
 NO_NUMBER = ("", "?", "-", "na", "n/a", "nan", "null", "none")
 
 
@@ -81,7 +82,12 @@ def value_statistics(
     stages = Stages()
     trimmed = syntax.trim(col("item"))
     blank = one_of(syntax.lower_ascii(trimmed), NO_NUMBER)
-    number = syntax.matches(trimmed, NUMBER)
+    tests = [
+        blank,
+        syntax.matches(trimmed, NUMBER),
+        syntax.matches(trimmed, "^[-+0-9]*[.][0-9]*[1-9][0-9]*$"),
+        syntax.matches(trimmed, TIME),
+    ]
     return stages.finish(
         select(
             [
@@ -89,9 +95,11 @@ def value_statistics(
                 "sum(n)",
                 "count(*)",
                 "count(CASE WHEN n = 1 THEN 1 END)",
-                "avg(length(item))",
-                sql("count(CASE WHEN :number OR :blank THEN 1 END)", number=number, blank=blank),
-                "count(CASE WHEN item LIKE '%.%' THEN 1 END)",
+                "max(length(item))",
+                "count(DISTINCT length(item))",
+                *(sql("count(CASE WHEN :test THEN 1 END)", test=test) for test in tests),
+                sql("min(:item)", item=trimmed),
+                sql("max(:item)", item=trimmed),
             ],
             from_=_sampled_values(stages, syntax, labelled, columns, rows),
             group=["feature"],
@@ -104,8 +112,8 @@ def word_statistics(
 ) -> Query:
     """Per column, over the distinct texts in its first `rows`: the fields of `inference.Wording`.
 
-    A word is shared if several texts have it. One that nearly all have, as in a code's prefix,
-    does not count, nor does one with a digit.
+    A word is shared if several texts have it. Codes share pieces too, so unless the text reads as
+    a phrase, a word does not count if nearly all have it, or if it has a digit.
     """
     stages = Stages()
     items = _sampled_values(stages, syntax, labelled, columns, rows)
@@ -113,9 +121,10 @@ def word_statistics(
         ["feature", "substring(item, 1, 500) AS start"],
         text=sql("row_number() OVER (PARTITION BY feature ORDER BY item)"),
         texts=sql("count(*) OVER (PARTITION BY feature)"),
+        phrase=sql("item LIKE '%_ _%_ _%'"),
         from_=items,
     )
-    kept = [col(name) for name in ("feature", "text", "texts")]
+    kept = [col(name) for name in ("feature", "text", "texts", "phrase")]
     words = syntax.explode(kept, numbered, syntax.split(spaced_words(syntax, col("start"))))
     once = select(["*"], from_=words, where=sql("value <> ''"), distinct=True)
     spread = select(
@@ -123,7 +132,7 @@ def word_statistics(
         from_=stages.add("words", once),
     )
     shared = sql(
-        "uses > 1 AND (uses < 0.95 * texts OR texts < 10) AND :lettered",
+        "uses > 1 AND (phrase OR (uses < 0.95 * texts OR texts < 10) AND :lettered)",
         lettered=syntax.matches(col("value"), "^[^0-9]+$"),
     )
     return stages.finish(

@@ -6,7 +6,7 @@ evidence, and the predictions would look as good as any others.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from sqlnb.engines.base import Engine, Reading
@@ -14,13 +14,11 @@ from sqlnb.engines.syntax import Syntax
 from sqlnb.errors import Error, listed
 from sqlnb.features import KINDS
 from sqlnb.queries.counting import chunks
-from sqlnb.queries.profile import NO_NUMBER, NUMBER
+from sqlnb.queries.profile import NO_NUMBER, NUMBER, TIME
 from sqlnb.sources.source import Source
-from sqlnb.spec import NUMBERS, TIMES, Family, Feature
+from sqlnb.spec import FALSE, NUMBERS, TIMES, TRUE, Family, Feature
 from sqlnb.trees import Expr, case, cast, one_of, select, sql, user_col
 
-_TIME = "^[0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}(:[0-9]{2}([.][0-9]+)?)?)?$"
-_TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
 TYPES = {
     **dict.fromkeys(NUMBERS, "double"),
     **dict.fromkeys(TIMES, "timestampntz"),
@@ -58,7 +56,10 @@ def conformed(engine: Engine, source: Source, features: Iterable[Feature]) -> di
         column = source.column(name)
         as_text = feature.family is column.family is Family.TEXT
         reading = Reading(Family.TEXT, user_col(column.name)) if as_text else source.read(name)
-        readings[name], misfit = converted(engine.syntax, reading, feature.family)
+        # A date has no hour, where a timestamp made of it would have midnight.
+        is_day = feature.kind == "calendar" and reading.family is Family.DATE
+        family = Family.DATE if is_day else feature.family
+        readings[name], misfit = converted(engine.syntax, reading, family, feature.truths)
         if misfit is not None:
             needs = f"as a {feature.kind} feature it needs {NOUNS[feature.family]}"
             checks.append(_Check(column.name, misfit, f"{needs}. Cast or correct it"))
@@ -70,7 +71,9 @@ def conformed(engine: Engine, source: Source, features: Iterable[Feature]) -> di
     return readings
 
 
-def converted(syntax: Syntax, reading: Reading, family: Family) -> tuple[Reading, Expr | None]:
+def converted(
+    syntax: Syntax, reading: Reading, family: Family, truths: Sequence[str] = ()
+) -> tuple[Reading, Expr | None]:
     """The reading in that family, and a test for the rows where that loses a value."""
     x, found = reading.value, reading.family
     if found is family or {found, family} <= NUMBERS or {found, family} <= TIMES - {Family.DATE}:
@@ -83,15 +86,19 @@ def converted(syntax: Syntax, reading: Reading, family: Family) -> tuple[Reading
     text = syntax.lower_ascii(syntax.trim(cast(x, "text")))
     if {found, family} <= TIMES:
         return Reading(family, cast(syntax.in_utc(x) if found is Family.INSTANT else x, to)), None
+    if found is Family.BOOLEAN and truths:  # as when some reader has taken yes and no for booleans
+        return Reading(
+            family, case(zip(("false", "true"), truths, strict=True), of=cast(x, "text"))
+        ), None
     if found is Family.BOOLEAN and family in NUMBERS:
         return Reading(Family.INTEGER, cast(x, "int")), None
     if found in NUMBERS and family is Family.BOOLEAN:
         value = sql("CASE WHEN :x = 1 THEN TRUE WHEN :x = 0 THEN FALSE END", x=x)
     elif found is Family.TEXT and family is Family.BOOLEAN:
-        value = case([(one_of(text, _TRUE), True), (one_of(text, _FALSE), False)])
+        value = case([(one_of(text, TRUE), True), (one_of(text, FALSE), False)])
     elif found is Family.TEXT and family in NUMBERS | TIMES:
         trimmed = syntax.trim(cast(x, "text"))
-        fits = syntax.matches(trimmed, NUMBER if family in NUMBERS else _TIME)
+        fits = syntax.matches(trimmed, NUMBER if family in NUMBERS else TIME)
         value = case([(fits, cast(trimmed, to))])
     else:  # Only a column of NULLs fits, and those come in any type.
         return Reading(family, cast(None, to)), sql(":x IS NOT NULL", x=x)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -13,15 +13,13 @@ from sqlnb.errors import Error, suggestion
 from sqlnb.sources.files import File, is_file, looks_like_file, open_file
 from sqlnb.sources.query import is_plain, looks_like_query, subquery
 from sqlnb.sources.source import Source
-from sqlnb.spec import Family
+from sqlnb.spec import Family, Spec
 from sqlnb.trees import select
 
 
 @contextmanager
-def open_source(
-    engine: Engine, given: object, expected: Mapping[str, Family] | None = None
-) -> Iterator[Source]:
-    """`expected` has the families that a model needs, so that a file is read by those."""
+def open_source(engine: Engine, given: object, spec: Spec | None = None) -> Iterator[Source]:
+    """Given a model's `spec`, a file is read as that model needs, and not judged afresh."""
     if isinstance(given, Source):
         yield given
     elif isinstance(given, str) and (source := _in_database(engine, given)):
@@ -30,8 +28,13 @@ def open_source(
         file = given if isinstance(given, File) else File(given)
         if not engine.reads_files:
             raise Error(f"{engine.syntax.title} cannot read {file}. Load it into a table first.")
-        with open_file(engine, file, expected or {}) as source:
+        expected = dict(spec.families) if spec else {}
+        if spec and spec.weight:
+            expected.setdefault(spec.weight, Family.FLOAT)
+        with open_file(engine, file, expected, spec.notations if spec else ()) as source:
             yield source
+    elif given is None:
+        raise Error("The source is None. Give a table name, a SELECT statement or a data frame.")
     else:
         with engine.frame(given) as rows:
             columns = tuple(engine.columns(rows))
@@ -41,11 +44,9 @@ def open_source(
 
 
 @contextmanager
-def open_stable(
-    engine: Engine, given: object, expected: Mapping[str, Family] | None = None
-) -> Iterator[Source]:
+def open_stable(engine: Engine, given: object, spec: Spec | None = None) -> Iterator[Source]:
     """For work of several passes, each of which must see the same rows."""
-    with open_source(engine, given, expected) as source:
+    with open_source(engine, given, spec) as source:
         if not source.volatile:
             yield source
             return
@@ -73,6 +74,6 @@ def _in_database(engine: Engine, text: str) -> Source | None:
         return None
     if re.match(r"\s*(insert|update|delete|drop|create|alter|copy|truncate)\s", text, re.I):
         raise Error("A source that is a query must be one SELECT statement.")
-    tables = [str(each) for each in engine.names_ending("") if "_nb_" not in str(each)]
+    tables = [str(each) for each in engine.names_ending("") if "nb_" not in str(each)]
     hint = suggestion(text, tables) if tables else "The database has no tables."
     raise Error(f"There is no table, view or file called {text!r}. {hint}")

@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 import duckdb
+from sqlglot import exp
 
 from sqlnb.engines.base import Engine
 from sqlnb.errors import Error
@@ -49,7 +50,21 @@ def load_delimited(
                 table = stack.enter_context(
                     engine.scratch(_tidied(content, encoding, layout, path))
                 )
+        if layout.header and len(layout.names) > 1:
+            _remove_repeated_headers(engine, table, layout, content.name)
         yield Cells(content.name, table, layout.names, layout.dialect.delimiter)
+
+
+def _remove_repeated_headers(engine: Engine, table: Expr, layout: Layout, name: str) -> None:
+    """Files that were joined end to end have them."""
+    same = [
+        sql(":cell = :name", cell=col(slot(position)), name=heading)
+        for position, heading in enumerate(layout.names[:50])
+        if heading
+    ]
+    deletion = exp.Delete(this=table, where=exp.Where(this=exp.and_(*same, exp.true())))
+    if len(same) > 1 and (count := engine.fetch(deletion)[0][0]):
+        log.warning("Skipped %d lines of %s that repeat its header.", count, name)
 
 
 def _layout(name: str, head: list[str], file: File, expected: Collection[str]) -> Layout:

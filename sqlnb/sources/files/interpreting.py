@@ -6,7 +6,7 @@ A sample proposes and the whole column decides, so a value far down is never mis
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlnb.engines.base import Engine, Reading
@@ -70,6 +70,7 @@ def interpret(
     file: File,
     delimiter: str | None,
     shown: set[str],
+    habits: Collection[str],
 ) -> dict[str, Verdict]:
     """Judge each column. `shown` names the notations that the other columns are known to use."""
     tallies = {
@@ -83,7 +84,7 @@ def interpret(
         if len(best) == 1 and best[0].fits
     }
     return {
-        column.name: _judge(column, tallies[column.name], file, delimiter, shown)
+        column.name: _judge(column, tallies[column.name], file, delimiter, shown, habits)
         if column.name in tallies
         else _unreadable(column, file)
         for column in columns
@@ -116,7 +117,12 @@ def _best(tallies: Sequence[Tally]) -> list[Tally]:
 
 
 def _judge(
-    column: TextColumn, tallies: Sequence[Tally], file: File, delimiter: str | None, shown: set[str]
+    column: TextColumn,
+    tallies: Sequence[Tally],
+    file: File,
+    delimiter: str | None,
+    shown: set[str],
+    habits: Collection[str],
 ) -> Verdict:
     place = f"Column {column.name!r} of {file}"
     numeric = tallies[0].notation.family is Family.FLOAT
@@ -125,9 +131,11 @@ def _judge(
     found, notice = best[0], ""
     if len(best) > 1 and found.disputed:
         hinted = [each for each in best if each.notation.name in shown]
+        if len(hinted) != 1 and not (numeric and delimiter == ","):
+            hinted = [each for each in best if each.notation.name in habits]
         if len(hinted) == 1:
             found = hinted[0]
-        elif not numeric or not _point_is_usual(found.disputed, delimiter):
+        elif not numeric or "," in habits or not _point_is_usual(found.disputed, delimiter):
             return Verdict(
                 refusal=f"{place} is ambiguous. Say how to read {found.disputed!r} with "
                 f"{_options(best)}."
@@ -181,10 +189,10 @@ def _kind(family: Family) -> str:
 
 
 def _reading(column: TextColumn, found: Tally) -> Reading:
-    notation = found.notation
+    notation, telling = found.notation, bool(found.disputed or found.notation.name != ".")
     if found.whole and column.expected in (None, Family.INTEGER):
         notation = numbers.notation(notation.name, Family.INTEGER)
-    return Reading(notation.family, notation.read(user_col(column.name)))
+    return Reading(notation.family, notation.read(user_col(column.name)), notation.name * telling)
 
 
 def _unreadable(column: TextColumn, file: File, stray: str | None = None) -> Verdict:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -28,11 +28,17 @@ _LOADERS = {
 
 
 @contextmanager
-def open_file(engine: Engine, file: File, expected: Mapping[str, Family]) -> Iterator[Source]:
-    """A file's rows in order. `expected` gives the types of a model's columns, when scoring."""
+def open_file(
+    engine: Engine, file: File, expected: Mapping[str, Family], habits: Collection[str] = ()
+) -> Iterator[Source]:
+    """A file's rows in order.
+
+    When scoring, `expected` has the types of the model's columns, and `habits` the notations of
+    the file that it was trained on.
+    """
     with ExitStack() as stack:
         try:
-            source = _open(stack, engine, file, {loose(k): v for k, v in expected.items()})
+            source = _open(stack, engine, file, {loose(k): v for k, v in expected.items()}, habits)
         except OSError as error:
             raise Error(
                 f"Cannot read {file}: {error.strerror or error}. Check that it may be read, and "
@@ -41,7 +47,13 @@ def open_file(engine: Engine, file: File, expected: Mapping[str, Family]) -> Ite
         yield source
 
 
-def _open(stack: ExitStack, engine: Engine, file: File, expected: Mapping[str, Family]) -> Source:
+def _open(
+    stack: ExitStack,
+    engine: Engine,
+    file: File,
+    expected: Mapping[str, Family],
+    habits: Collection[str],
+) -> Source:
     pattern = os.fspath(file.path)
     paths = [Path(pattern)] if pattern == STANDARD_INPUT else matches(pattern)
     if not paths:
@@ -57,7 +69,7 @@ def _open(stack: ExitStack, engine: Engine, file: File, expected: Mapping[str, F
     parts = [stack.enter_context(load(engine, content, file, expected)) for content in contents]
     if formats == {Format.WORKBOOK}:
         file = replace(file, decimal=file.decimal or ".")  # which its numbers were written with
-    return survey(engine, stack.enter_context(stacked(engine, parts)), file, expected)
+    return survey(engine, stack.enter_context(stacked(engine, parts)), file, expected, habits)
 
 
 def _parquet(engine: Engine, file: File, contents: Sequence[Content], copied: bool) -> Source:

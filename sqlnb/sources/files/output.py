@@ -66,6 +66,8 @@ def write_file(
     options = _options(path)
     if options["FORMAT"] == "csv":
         query = select(map(_escaped, engine.columns(relation(query))), from_=query)
+    if options["FORMAT"] == "json":
+        query = select(map(_finite, engine.columns(relation(query))), from_=query)
     with drafted(path, replace=replace) as draft:
         engine.run(_copy(query, draft, options))
 
@@ -123,6 +125,14 @@ def _escaped(column: Column) -> Expr:
             sign=call("REGEXP_EXTRACT", text, _FORMULA, 1),
         )
     return named(cell, quoted(spreadsheet_safe(column.name)))
+
+
+def _finite(column: Column) -> Expr:
+    """JSON has no way to write NaN or an infinity."""
+    cell = user_col(column.name)
+    if column.family is Family.FLOAT:
+        cell = sql("CASE WHEN :finite THEN :x END", finite=call("ISFINITE", cell), x=cell)
+    return named(cell, quoted(column.name))
 
 
 def _copy(query: Query, path: Path, options: dict[str, Part]) -> Expr:

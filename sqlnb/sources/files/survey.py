@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from sqlnb.engines.base import Column, Engine, Reading
@@ -24,7 +24,13 @@ _COLUMNS_AT_ONCE = 100  # Planning takes quadratic time.
 _COMMON_MISSING = ("NA", "?", " ", "N/A", "NULL", "null")  # only a short cut
 
 
-def survey(engine: Engine, cells: Cells, file: File, expected: Mapping[str, Family]) -> Source:
+def survey(
+    engine: Engine,
+    cells: Cells,
+    file: File,
+    expected: Mapping[str, Family],
+    habits: Collection[str],
+) -> Source:
     """`expected` is by loose name. When it has any, other columns are only passed through."""
     stored = engine.columns(cells.table)
     names = distinct_names(cells.names)
@@ -51,7 +57,7 @@ def survey(engine: Engine, cells: Cells, file: File, expected: Mapping[str, Fami
     }
     doubtful = [each for each in texts if each.name not in plain]
     shown = {"."} if Family.FLOAT in plain.values() else set()
-    verdicts |= interpret(engine, cells.table, doubtful, file, cells.delimiter, shown)
+    verdicts |= interpret(engine, cells.table, doubtful, file, cells.delimiter, shown, habits)
 
     columns, values = [], []
     for given, name, column in zip(cells.names, names, stored, strict=True):
