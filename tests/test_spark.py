@@ -139,7 +139,8 @@ def test_rows_stay_spread_over_the_executors(db):
     java.listenerBus().waitUntilEmpty()
     tracker = context.statusTracker()
     jobs = map(tracker.getJobInfo, java.statusTracker().getJobIdsForTag("spread"))
-    stages = [java.statusStore().lastStageAttempt(id_) for job in jobs for id_ in job.stageIds]
+    ids = [id_ for job in jobs for id_ in job.stageIds if tracker.getStageInfo(id_)]
+    stages = map(java.statusStore().lastStageAttempt, ids)
     read = [(s.numTasks(), s.inputRecords() + s.shuffleReadRecords()) for s in stages]
     assert max(records for tasks, records in read if tasks > 1) >= rows
     assert max(records for tasks, records in read if tasks == 1) < rows / 2
@@ -163,6 +164,17 @@ def test_a_model_and_its_view_may_live_in_another_schema(db):
     assert [row["prediction"] for row in db.rows("FROM models.scored", by="id")] == LABELS
     assert sqlnb.list_models(db.con) == ["models.m"]
     assert db.names() == {"pets", "odd"}
+
+
+def test_a_record_too_long_for_a_view_is_replaced_and_dropped_with_its_model(db):
+    long_name = "x" * Spark.longest_record
+    source = db.run(f"SELECT *, 1 AS {long_name} FROM pets")
+    for _ in range(2):
+        model = train(db.con, source, exclude=[long_name], replace=True)
+        assert sum(name.endswith("_record") for name in db.names()) == 1
+    assert predictions(sqlnb.load(db.con, "m")) == LABELS
+    model.drop()
+    assert db.names() == {"pets"}
 
 
 def forget(db, table, tmp_path):
@@ -199,7 +211,9 @@ from sqlnb.engines.spark import Spark
 from tests.data import MIXED
 
 spark = Spark.connect("local-cluster[2, 1, 1024]", read_only=False)
-sqlnb.train(spark, "m", spark.read.parquet("rows"), **MIXED)
+long_name = "x" * 40_000  # The model's record then outgrows the metastore's limit on a view.
+rows = spark.read.parquet("rows").selectExpr("*", f"1 AS {long_name}")
+sqlnb.train(spark, "m", rows, exclude=[long_name], **MIXED)
 listed = spark.sparkContext._jsc.sc().statusStore().executorList(True)
 executors = map(listed.apply, range(listed.size()))
 print(*sorted(each.id() for each in executors if each.completedTasks()))

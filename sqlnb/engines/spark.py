@@ -189,6 +189,7 @@ class Spark(Engine):
     syntax = SparkSyntax()
     transactional = False
     record_kind = "VIEW"
+    longest_record = 30_000  # An embedded Hive metastore holds little more of a view's text.
 
     def __init__(self, connection: Any) -> None:
         super().__init__(connection)
