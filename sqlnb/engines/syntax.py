@@ -248,9 +248,7 @@ class Syntax(ABC):
         """A row per item of a list: the `kept` columns, and the item as `value`."""
 
     @abstractmethod
-    def unpivot(
-        self, kept: Sequence[Expr], source: Relation, columns: Mapping[str, Any]
-    ) -> Select:
+    def unpivot(self, kept: Sequence[Expr], source: Relation, columns: Mapping[str, Any]) -> Select:
         """n rows per row: the `kept` columns, and each of `columns` with its nth expression."""
 
 
