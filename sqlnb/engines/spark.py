@@ -103,9 +103,10 @@ class SparkSyntax(Syntax):
         return tree.transform(unambiguous, copy=False)
 
     def fenced(self, stage: exp.Select) -> exp.Select:
-        """Spark turns a stage into one Java method, which runs ten times slower if it is too long
-        to be optimised. A function that it cannot generate code for makes it use many short ones,
-        and one that is not deterministic stops it from copying the stage into later filters.
+        """Spark makes a stage one Java method, which the JVM only interprets if it is long.
+
+        A function that Spark has no code for makes it write many short methods instead, and one
+        that is not deterministic stops it from copying the stage into later filters.
         """
         *others, last = stage.expressions
         size = sum(1 for column in stage.expressions for _ in column.walk())
@@ -179,10 +180,9 @@ class SparkSyntax(Syntax):
             this=call("STACK", len(rows), *arguments),
             expressions=[exp.to_identifier(name) for name in columns],
         )
-        wide = (
-            self.fenced(select([*kept, *aliases(computed)], from_=source)) if computed else source
-        )
-        return select([*kept, stacked], from_=wide)
+        if computed:
+            source = self.fenced(select([*kept, *aliases(computed)], from_=source))
+        return select([*kept, stacked], from_=source)
 
 
 class Spark(Engine):
