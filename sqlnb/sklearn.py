@@ -21,7 +21,7 @@ try:
     from sklearn.utils import multiclass, validation
 except ImportError as error:
     raise sqlnb.Error(
-        "The classifier needs scikit-learn and pandas. Run: pip install 'sqlnb[sklearn]'"
+        "The classifier needs scikit-learn and pandas. Run: pip install scikit-learn pandas"
     ) from error
 
 _MODEL, _LABEL, _WEIGHT = "classifier", "sqlnb_label", "sqlnb_sample_weight"

@@ -313,4 +313,4 @@ def test_the_driver_is_needed_only_to_connect(db):
         [sys.executable, "-c", script, db.address], capture_output=True, text=True
     )
     assert done.stdout == "PostgreSQL\n"
-    assert "pip install 'sqlnb[postgres]'" in done.stderr.splitlines()[-1]
+    assert "pip install 'psycopg[binary]'" in done.stderr.splitlines()[-1]

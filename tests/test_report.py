@@ -181,5 +181,5 @@ def test_a_file_is_replaced_only_when_asked_and_only_by_a_whole_report(duck, tmp
 def test_a_missing_extra_is_named(duck, tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "sqlnb.report.page", raising=False)
     monkeypatch.setitem(sys.modules, "jinja2", None)
-    with pytest.raises(sqlnb.Error, match=r"pip install 'sqlnb\[report\]'"):
+    with pytest.raises(sqlnb.Error, match="pip install jinja2 matplotlib"):
         tickets(duck).report(tmp_path / "report.html")

@@ -258,7 +258,7 @@ class Postgres(Engine):
         try:
             import psycopg
         except ImportError:
-            raise Error("PostgreSQL needs a driver. Run: pip install 'sqlnb[postgres]'") from None
+            raise Error("PostgreSQL needs a driver. Run: pip install 'psycopg[binary]'") from None
 
         if not _is_well_formed(address):
             raise Error(

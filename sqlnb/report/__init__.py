@@ -18,7 +18,7 @@ def write_report(model: Model, path: str | os.PathLike[str], source: Any, *, rep
         from sqlnb.report.page import page
     except ImportError as error:
         raise Error(
-            "A report needs Jinja2 and matplotlib. Run: pip install 'sqlnb[report]'"
+            "A report needs Jinja2 and matplotlib. Run: pip install jinja2 matplotlib"
         ) from error
 
     with drafted(path, replace=replace) as draft:

@@ -10,7 +10,8 @@ class DuckDB(Database):
     address = ":memory:"
 
     def load(self, name, arrow):
-        self.con.from_arrow(arrow).create('"' + name.replace('"', '""') + '"')
+        spelt = name.replace('"', '""')
+        self.con.execute(f'CREATE TABLE "{spelt}" AS FROM arrow')
 
     def run(self, text):
         return self.con.sql(text)
