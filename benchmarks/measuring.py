@@ -8,10 +8,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from timeit import timeit
 
 import psutil
 
-_WORTH_REPEATING = 15  # seconds
+_WORTH_REPEATING = 10  # seconds
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,13 @@ class Cost:
 
 
 def race(*sides: Callable[[], object], repeats: int = 3) -> list[Cost]:
-    """The sides take turns. Each is given its best time, and its highest peak of memory."""
-    runs: list[list[Cost]] = [[] for _ in sides]
-    for _ in range(repeats):
-        for side, own in zip(sides, runs, strict=True):
-            if not own or own[0].seconds < _WORTH_REPEATING:
-                own.append(cost_of(side))
-    return [Cost(min(c.seconds for c in own), max(c.megabytes for c in own)) for own in runs]
+    """The sides take turns. Each is given its best time, and the memory of its first run."""
+    costs = [cost_of(side) for side in sides]
+    for _ in range(repeats - 1):
+        for index, (side, best) in enumerate(zip(sides, costs, strict=True)):
+            if best.seconds < _WORTH_REPEATING:
+                costs[index] = Cost(min(best.seconds, timeit(side, number=1)), best.megabytes)
+    return costs
 
 
 def cost_of(work: Callable[[], object]) -> Cost:
@@ -42,7 +43,7 @@ def cost_of(work: Callable[[], object]) -> Cost:
     held, done = [_resident(known)], threading.Event()
 
     def watch() -> None:
-        while not done.wait(0.04):
+        while not done.wait(0.1):
             held.append(_resident(known))
 
     watcher = threading.Thread(target=watch)

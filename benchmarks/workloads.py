@@ -51,8 +51,8 @@ class Workload:
             FROM (SELECT id, (hash(id) % {self.classes})::INT AS y FROM range({self.rows}) t(id))"""
 
     def _column(self, k: int, kind: str) -> str:
-        def uniform(*salt: object) -> str:
-            return f"(hash(hash(id * 7919 + {' + '.join(map(str, salt))}) + 1) % 1000003 / 1000003)"
+        def uniform(salt: object) -> str:
+            return f"(hash(hash(id * 7919 + {salt}) + 1) % 1000003 / 1000003)"
 
         lean = f"(hash(y * 1009 + {k}) % 100 / 100)"
         if kind == "multinomial":

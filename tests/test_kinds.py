@@ -52,6 +52,16 @@ def test_gaussian_matches_scikit_learn_on_iris(db):
     assert_close(predicted(db, model, "t"), peer.fit(numbers, labels).predict_proba(numbers))
 
 
+def test_many_gaussians_with_gaps_match_the_textbook(duck):
+    random = np.random.default_rng(1)
+    numbers = np.where(random.random((60, 110)) < 0.1, np.nan, random.normal(size=(60, 110)))
+    duck.table("t", id=range(60), y=np.arange(60) % 3, **columns_of(numbers))
+    kinds, rows = dict.fromkeys(columns_of(numbers), "gaussian"), duck.rows("FROM t", by="id")
+    model = sqlnb.train(duck.con, "m", "t", target="y", features=kinds, epsilon=1e-6)
+    _, expected = reference.probabilities(rows, "y", rows[:5], kinds)
+    assert_close(predicted(duck, model, "t")[:5], expected)
+
+
 @pytest.mark.parametrize("as_list", [False, True])
 @pytest.mark.parametrize(
     ("kind", "peer"),

@@ -321,4 +321,4 @@ engine_at("local").connect("local", read_only=True)
 """
     ran = python("-c", script)
     assert ran.stdout == "Spark\n"
-    assert "pip install 'sqlnb[spark]'" in ran.stderr
+    assert "pip install 'pyspark[connect]'" in ran.stderr

@@ -198,7 +198,7 @@ class Spark(Engine):
     @classmethod
     def connect(cls, address: str, *, read_only: bool) -> Any:
         if find_spec("pyspark") is None:
-            raise Error("Spark needs pyspark. Install it with: pip install 'sqlnb[spark]'")
+            raise Error("Spark needs pyspark. Install it with: pip install 'pyspark[connect]'")
         with _translated(), warnings.catch_warnings(action="ignore"):
             session = _remote(address) if address.startswith("sc://") else _classic(address)
         for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):

@@ -1,7 +1,7 @@
-"""Many Gaussian features at once, as one dot product per class.
+"""Gaussian log densities as expanded quadratics, where that costs no digits.
 
-A log density is a quadratic, so its terms in z and z² can be summed over all features in one
-call, where writing out each square takes seven operators per feature and class.
+Expanded, a class's terms can be taken relative to the first class's, and need three operators
+each where a square written out needs seven.
 """
 
 from __future__ import annotations
@@ -13,9 +13,10 @@ import numpy as np
 from sqlnb.engines.syntax import Syntax
 from sqlnb.features.cuts import Floats
 from sqlnb.queries.scorecard import Bell
-from sqlnb.trees import Expr, array, col, sql
+from sqlnb.trees import Expr, array, col, sql, total
 
 _POWERS = "nb_vector"
+_MOST_WRITTEN_OUT = 200  # terms; past this, a dot product per class is quicker to plan and run
 _LARGEST_TERM = 1e3  # Terms that cancel then lose no more than 1e-13.
 
 
@@ -28,16 +29,36 @@ def centred(bell: Bell, x: Expr) -> Expr:
     return sql(":x - :centre", x=x, centre=_centre(bell))
 
 
-def powers(numbers: Sequence[Expr]) -> dict[str, Expr]:
-    """The column that `addends` needs: 1, z and z² of each `centred` number, or zeros for a gap."""
+def addends(
+    syntax: Syntax, bells: Sequence[Bell], numbers: Sequence[Expr]
+) -> tuple[dict[str, Expr], list[Expr]]:
+    """For each class after the first, its log density of the `centred` numbers less the first's.
+
+    With them come any columns that must be computed beforehand.
+    """
+    first, *others = np.array([_coefficients(bell) for bell in bells]).transpose(2, 0, 1)
+    relative = [own - first for own in others]
+    if len(bells) * len(others) <= _MOST_WRITTEN_OUT:
+        return {}, [_written_out(own, numbers) for own in relative]
     templates = "CAST(:z IS NOT NULL AS DOUBLE)", "coalesce(:z, 0e0)", "coalesce(:z * :z, 0e0)"
-    return {_POWERS: array(sql(each, z=z) for z in numbers for each in templates)}
+    powers = array(sql(each, z=z) for z in numbers for each in templates)
+    products = [syntax.dot_product(col(_POWERS), own.ravel().tolist()) for own in relative]
+    return {_POWERS: powers}, products
 
 
-def addends(syntax: Syntax, bells: Sequence[Bell]) -> list[Expr]:
-    """For each class after the first, its log density less that of the first."""
-    first, *others = np.vstack([_coefficients(bell) for bell in bells]).T
-    return [syntax.dot_product(col(_POWERS), (own - first).tolist()) for own in others]
+def _written_out(coefficients: Floats, numbers: Sequence[Expr]) -> Expr:
+    """Only a row with a gap, which makes the plain sum NULL, pays for looking for gaps."""
+    constants = coefficients[:, 0].tolist()
+    terms = [
+        sql("(:square * :z + :linear) * :z", square=square, linear=linear, z=z)
+        for (_, linear, square), z in zip(coefficients.tolist(), numbers, strict=True)
+    ]
+    guarded = [
+        sql("coalesce(:x + :c, 0e0)", x=x, c=c) for x, c in zip(terms, constants, strict=True)
+    ]
+    return sql(
+        "coalesce(:sum + :c, :apart)", sum=total(terms), c=sum(constants), apart=total(guarded)
+    )
 
 
 def _coefficients(bell: Bell) -> list[Floats]:

@@ -106,8 +106,10 @@ class Scoring:
             once = select(map(col, names), from_=self.rows, distinct=True)
             self.rows = chain.stages.add("distinct_inputs", once)
         if bells:
-            chain.add("powers", polynomials.powers([col(name) for name in bells]), self._columns)
-            sums = polynomials.addends(syntax, [bell for bell, _ in bells.values()])
+            shapes = [bell for bell, _ in bells.values()]
+            powers, sums = polynomials.addends(syntax, shapes, [col(name) for name in bells])
+            if powers:
+                chain.add("powers", powers, self._columns)
             for channel, addend in zip(self._card.channels, sums, strict=False):
                 self._addends[channel].append(addend)
         for term in joined:
