@@ -19,6 +19,7 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|no|nr|number|index))$|[a-
 _FEWEST_FOR_ID = 10  # rows; fewer may all differ by chance
 _FEWEST_TO_JUDGE = 200
 _MOSTLY = 0.95
+_MOST_DISTINCT = 500_000  # values to hold in memory at once
 _FRACTIONAL = (Family.FLOAT, Family.DECIMAL)
 
 
@@ -166,7 +167,7 @@ class Profile:
         could_name = kind == "categorical" or (family in NUMBERS and not sample.fractions)
         if not could_name or sample.values < _MOSTLY * sample.filled:
             return ""
-        filled, values = self._distinct(name, sample)
+        filled, values = self._distinct(name, sample, 1 + self._labelled.count // _MOST_DISTINCT)
         if values < _MOSTLY * filled:
             return ""
         if family is Family.OTHER:
@@ -177,12 +178,14 @@ class Profile:
             is_named = _ID_NAME.search(name) or filled >= _FEWEST_FOR_ID
         return "identifier: nearly every value differs" if is_named else ""
 
-    def _distinct(self, name: str, sample: Sample) -> tuple[int, int]:
+    def _distinct(self, name: str, sample: Sample, one_in: int = 1) -> tuple[int, int]:
+        """Rows with a value, and distinct values, going by `one_in` so many of the values."""
         if self._labelled.count <= self._rows:
             return sample.filled, sample.values
         reading = self._readings[name]
-        ((filled, values),) = self._engine.fetch(profile.distinct_count(self._labelled, reading))
-        return filled, values
+        query = profile.distinct_count(self._engine.syntax, self._labelled, reading, one_in)
+        ((filled, values),) = self._engine.fetch(query)
+        return filled * one_in, values * one_in
 
 
 def _counts_rows(filled: int, values: int, low: float, high: float) -> bool:

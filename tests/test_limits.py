@@ -37,3 +37,11 @@ def test_too_many_weights(duck):
     with pytest.raises(sqlnb.Error, match="past the limit.*Exclude 'x'"):
         sqlnb.train(duck.con, "m", "t", target="y", features={"x": "categorical"})
     assert duck.names() == {"t"}
+
+
+def test_an_identifier_is_recognised_in_little_memory(duck):
+    duck.run("SET memory_limit = '100MB'; SET threads = 2; SET temp_directory = ''")
+    duck.run(
+        "CREATE VIEW t AS SELECT i AS seq, i % 3 > 0 AS x, i % 2 AS y FROM range(8000000) r(i)"
+    )
+    assert sqlnb.train(duck.con, "m", "t", target="y").features == {"x": "categorical"}

@@ -56,10 +56,18 @@ def ranges(labelled: Labelled, numbers: Sequence[Expr], finite: bool, limit: int
     return select(ends, from_=labelled.project(columns, limit))
 
 
-def distinct_count(labelled: Labelled, reading: Reading) -> Query:
-    """How many rows have a value, and how many different ones there are."""
+def distinct_count(syntax: Syntax, labelled: Labelled, reading: Reading, one_in: int) -> Query:
+    """How many rows have a value, and how many different ones there are.
+
+    Only `one_in` so many values are counted. They are picked by hash, and so with all their rows.
+    """
     value = cast(reading.value, "text") if reading.family is Family.OTHER else reading.value
-    return select(["count(x)", "count(DISTINCT x)"], from_=labelled.project({"x": value}))
+    picked = sql(":hash % :one_in = 0", hash=syntax.row_hash([col("x")]), one_in=one_in)
+    return select(
+        ["count(x)", "count(DISTINCT x)"],
+        from_=labelled.project({"x": value}),
+        where=picked if one_in > 1 else None,
+    )
 
 
 def _sampled_values(
