@@ -41,7 +41,8 @@ SKY = pd.DataFrame({"sky": ["sun", "rain", "snow", "fog"] * 2})
 
 
 @parametrize_with_checks([NaiveBayesClassifier()])
-def test_scikit_learns_own_checks(estimator, check):
+def test_scikit_learns_own_checks(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # Without it, one check is skipped.
     check(estimator)
 
 

@@ -125,7 +125,7 @@ def test_an_outlier_is_forgotten_rightly_or_not_at_all(db):
     db.table("t", id=range(40), y=[0, 1] * 20, x=[k % 2 + math.sin(k) for k in range(40)])
     model = sqlnb.train(db.con, "m", "t", target="y", features={"x": "gaussian"})
     expected = predicted(db, model, "t")
-    near, far = (f"SELECT 1 AS y, CAST({x} AS DOUBLE) AS x" for x in (999, 99_999_999))
+    near, far = (f"SELECT 1 AS y, {x} AS x" for x in (999, 99_999_999))
     model.update(near)
     model.forget(near)
     assert_close(predicted(db, model, "t"), expected)
